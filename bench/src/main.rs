@@ -1,0 +1,3 @@
+//! Benchmarks of Tidings beside its peers.
+
+fn main() {}

@@ -1,0 +1,1 @@
+//! The Tidings broker: log, subscriptions and HTTP.

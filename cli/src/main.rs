@@ -1,0 +1,3 @@
+//! Typed events from PostgreSQL, delivered once and in order.
+
+fn main() {}

@@ -1,0 +1,1 @@
+//! Publish and subscribe to Tidings events from Rust.

@@ -1,0 +1,133 @@
+//! The names of things in a stream. A position names one event, forever.
+
+use std::{fmt, str::FromStr};
+
+use serde::{Deserialize, Serialize, Serializer};
+
+/// Declares a 64-bit id that is written as 16 hexadecimal digits.
+macro_rules! hex_id {
+    ($(#[$doc:meta])* $name:ident) => {
+        $(#[$doc])*
+        #[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+        #[serde(into = "String", try_from = "String")]
+        pub struct $name(pub u64);
+
+        impl fmt::Display for $name {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                write!(f, "{:016x}", self.0)
+            }
+        }
+
+        impl fmt::Debug for $name {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                fmt::Display::fmt(self, f)
+            }
+        }
+
+        impl FromStr for $name {
+            type Err = std::num::ParseIntError;
+
+            fn from_str(text: &str) -> Result<Self, Self::Err> {
+                u64::from_str_radix(text, 16).map(Self)
+            }
+        }
+
+        impl From<$name> for String {
+            fn from(id: $name) -> Self {
+                id.to_string()
+            }
+        }
+
+        impl TryFrom<String> for $name {
+            type Error = std::num::ParseIntError;
+
+            fn try_from(text: String) -> Result<Self, Self::Error> {
+                text.parse()
+            }
+        }
+    };
+}
+
+hex_id! {
+    /// One unbroken numbering of a source.
+    Incarnation
+}
+
+hex_id! {
+    /// One schema of a type: the first eight bytes of the SHA-256 of its definition.
+    VersionId
+}
+
+hex_id! {
+    /// The random id of the step (a database's tick) in which a source numbered some events.
+    ///
+    /// Two copies of a source reach the same sequence number with different marks, which tells a fork from a repeat.
+    Mark
+}
+
+impl Incarnation {
+    /// An incarnation that no source has had.
+    pub fn random() -> Self {
+        Self(getrandom::u64().expect("the operating system provides random numbers"))
+    }
+}
+
+/// A place in one source's stream. The first event has sequence number 1.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Position {
+    /// The numbering that `sequence` belongs to.
+    pub incarnation: Incarnation,
+    /// The event's number.
+    pub sequence: u64,
+}
+
+/// An event's identity: unique across sources and the same on every redelivery. It is written like a UUID.
+#[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct EventId(pub u128);
+
+impl EventId {
+    /// The id of an event whose source gave it none.
+    pub fn at(position: Position) -> Self {
+        Self(u128::from(position.incarnation.0) << 64 | u128::from(position.sequence))
+    }
+
+    /// The id's text, without allocating.
+    pub(crate) fn to_ascii(self) -> [u8; 36] {
+        let mut text = [b'-'; 36];
+        let mut rest = self.0;
+        for place in (0..36).rev().filter(|place| !matches!(place, 8 | 13 | 18 | 23)) {
+            text[place] = b"0123456789abcdef"[(rest & 15) as usize];
+            rest >>= 4;
+        }
+        text
+    }
+}
+
+impl fmt::Display for EventId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(str::from_utf8(&self.to_ascii()).map_err(|_| fmt::Error)?)
+    }
+}
+
+impl fmt::Debug for EventId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}
+
+impl Serialize for EventId {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(self)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_event_id_reads_like_a_uuid() {
+        let id = EventId::at(Position { incarnation: Incarnation(0x0123_4567_89ab_cdef), sequence: 42 });
+        assert_eq!(id.to_string(), "01234567-89ab-cdef-0000-00000000002a");
+    }
+}

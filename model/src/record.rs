@@ -1,0 +1,143 @@
+//! The binary form of an event. It is the same in an append, in the log and in a delivery, so it is encoded once.
+//!
+//! ```text
+//! data length u32 | flags u8 | sequence u64 | version u64 | time i64 | [id u128] | [txid u64] | data
+//! ```
+//!
+//! Numbers are little-endian. Records follow one another with nothing between them.
+
+use bytes::{Buf, BufMut};
+
+use crate::{EventId, Timestamp, VersionId};
+
+/// The most bytes of JSON that one event's data may have.
+pub const MAX_EVENT_BYTES: usize = 8 << 20;
+
+const FAULT: u8 = 1;
+const HAS_ID: u8 = 2;
+const HAS_TXID: u8 = 4;
+const SEQUENCE_AT: usize = 5;
+
+/// One event, borrowed from the bytes that hold it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Record<'a> {
+    /// The event's number in its source.
+    pub sequence: u64,
+    /// The version of its type.
+    pub version: VersionId,
+    /// When it happened.
+    pub time: Timestamp,
+    /// Its id, unless that follows from its position.
+    pub id: Option<EventId>,
+    /// The database transaction that made it.
+    pub txid: Option<u64>,
+    /// The event could not be carried: it keeps its position, and `data` is a sentence that says why.
+    pub fault: bool,
+    /// A JSON object in UTF-8, with the version's attributes in order.
+    pub data: &'a [u8],
+}
+
+/// Bytes that are not a run of records.
+#[derive(Debug, thiserror::Error)]
+#[error("an event record is malformed")]
+pub struct MalformedRecord;
+
+impl<'a> Record<'a> {
+    /// Appends the record to `out`.
+    ///
+    /// # Panics
+    /// If the data has 4 GiB or more. Callers hold it to [`MAX_EVENT_BYTES`].
+    pub fn encode(&self, out: &mut Vec<u8>) {
+        let flag = |set: bool, flag: u8| if set { flag } else { 0 };
+        out.put_u32_le(u32::try_from(self.data.len()).expect("events are limited in size"));
+        out.put_u8(flag(self.fault, FAULT) | flag(self.id.is_some(), HAS_ID) | flag(self.txid.is_some(), HAS_TXID));
+        out.put_u64_le(self.sequence);
+        out.put_u64_le(self.version.0);
+        out.put_i64_le(self.time.as_micros());
+        if let Some(id) = self.id {
+            out.put_u128_le(id.0);
+        }
+        if let Some(txid) = self.txid {
+            out.put_u64_le(txid);
+        }
+        out.put_slice(self.data);
+    }
+
+    /// Reads the record at the start of `bytes`, and gives it with its encoded length.
+    pub fn decode(bytes: &'a [u8]) -> Result<(Self, usize), MalformedRecord> {
+        let read = || {
+            let mut rest = bytes;
+            let length = rest.try_get_u32_le().ok()? as usize;
+            let flags = rest.try_get_u8().ok().filter(|flags| flags & !(FAULT | HAS_ID | HAS_TXID) == 0)?;
+            let record = Self {
+                sequence: rest.try_get_u64_le().ok()?,
+                version: VersionId(rest.try_get_u64_le().ok()?),
+                time: Timestamp::from_micros(rest.try_get_i64_le().ok()?),
+                id: if flags & HAS_ID == 0 { None } else { Some(EventId(rest.try_get_u128_le().ok()?)) },
+                txid: if flags & HAS_TXID == 0 { None } else { Some(rest.try_get_u64_le().ok()?) },
+                fault: flags & FAULT != 0,
+                data: rest.get(..length)?,
+            };
+            Some((record, bytes.len() - rest.len() + length))
+        };
+        read().ok_or(MalformedRecord)
+    }
+}
+
+/// The records in `bytes`, each with its own encoding. A malformed one is the last item.
+pub fn records(mut bytes: &[u8]) -> impl Iterator<Item = Result<(Record<'_>, &[u8]), MalformedRecord>> {
+    std::iter::from_fn(move || {
+        let all = std::mem::take(&mut bytes);
+        (!all.is_empty()).then(|| {
+            let (record, length) = Record::decode(all)?;
+            bytes = &all[length..];
+            Ok((record, &all[..length]))
+        })
+    })
+}
+
+/// Numbers the records in `bytes` from `first`, in place.
+pub fn renumber(mut bytes: &mut [u8], first: u64) -> Result<(), MalformedRecord> {
+    let mut sequence = first;
+    while !bytes.is_empty() {
+        let length = Record::decode(bytes)?.1;
+        bytes[SEQUENCE_AT..SEQUENCE_AT + 8].copy_from_slice(&sequence.to_le_bytes());
+        bytes = &mut bytes[length..];
+        sequence += 1;
+    }
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const PLAIN: Record = Record {
+        sequence: 1,
+        version: VersionId(2),
+        time: Timestamp::from_micros(3),
+        id: None,
+        txid: None,
+        fault: false,
+        data: b"{}",
+    };
+
+    #[test]
+    fn the_layout_is_fixed() {
+        let mut bytes = Vec::new();
+        PLAIN.encode(&mut bytes);
+        assert_eq!(bytes, b"\x02\0\0\0\0\x01\0\0\0\0\0\0\0\x02\0\0\0\0\0\0\0\x03\0\0\0\0\0\0\0{}");
+    }
+
+    #[test]
+    fn records_are_renumbered_in_place_and_a_cut_one_is_refused() {
+        let full = Record { id: Some(EventId(4)), txid: Some(5), fault: true, ..PLAIN };
+        let mut bytes = Vec::new();
+        PLAIN.encode(&mut bytes);
+        full.encode(&mut bytes);
+        renumber(&mut bytes, 7).unwrap();
+        let read: Vec<_> = records(&bytes).map(|item| item.unwrap().0).collect();
+        assert_eq!(read, [Record { sequence: 7, ..PLAIN }, Record { sequence: 8, ..full }]);
+        assert!(records(&bytes[..bytes.len() - 1]).last().unwrap().is_err());
+    }
+}

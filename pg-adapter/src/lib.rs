@@ -1,0 +1,1 @@
+//! Installs Tidings in PostgreSQL and drains its outbox to a broker.

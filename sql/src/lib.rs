@@ -1,0 +1,1 @@
+//! The SQL that Tidings installs in PostgreSQL.

@@ -1,0 +1,1 @@
+//! Whole-system tests of Tidings, and the harness that starts their servers.
