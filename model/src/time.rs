@@ -73,7 +73,8 @@ impl FromStr for Timestamp {
 
 impl From<Timestamp> for SystemTime {
     fn from(time: Timestamp) -> Self {
-        time.to_jiff().into()
+        let span = Duration::from_micros(time.0.unsigned_abs());
+        if time.0 < 0 { Self::UNIX_EPOCH - span } else { Self::UNIX_EPOCH + span }
     }
 }
 
