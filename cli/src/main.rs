@@ -1,3 +1,54 @@
-//! Typed events from PostgreSQL, delivered once and in order.
+//! The `tidings` command. Data goes to standard output, and everything else to standard error.
 
-fn main() {}
+// Until the first commands land.
+#![allow(dead_code, unused_imports)]
+
+mod commands;
+mod connection;
+mod failure;
+mod signal;
+
+use std::{fmt, io::Write, process::ExitCode};
+
+use clap::{Parser, Subcommand};
+use tracing::level_filters::LevelFilter;
+
+use crate::{connection::BrokerArgs, failure::Failure, signal::shutdown_signal};
+
+/// Typed events from PostgreSQL, delivered once and in order
+#[derive(Parser)]
+#[command(name = "tidings", version, after_help = "Exit status: 0 done, 1 failed, 2 bad usage or input.")]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    /// How much to log on standard error: off, error, warn, info, debug or trace
+    #[arg(long, global = true, value_name = "LEVEL", env = "TIDINGS_LOG", default_value = "info", display_order = 100)]
+    log: LevelFilter,
+}
+
+#[derive(Subcommand)]
+enum Command {}
+
+impl Command {
+    async fn run(self) -> Result<(), Failure> {
+        match self {}
+    }
+}
+
+#[allow(unreachable_code, unused_variables)]
+fn main() -> ExitCode {
+    let cli = Cli::parse();
+    tracing_subscriber::fmt().with_writer(std::io::stderr).with_max_level(cli.log).with_target(false).init();
+    let outcome = tokio::runtime::Runtime::new().map_err(Failure::from).and_then(|runtime| {
+        let outcome = runtime.block_on(cli.command.run());
+        // A thread that waits on standard input must not keep the process alive.
+        runtime.shutdown_background();
+        outcome
+    });
+    outcome.map_or_else(Failure::report, |()| ExitCode::SUCCESS)
+}
+
+/// Prints a line on standard error. Unlike `eprintln!`, it does not panic when nobody reads it.
+fn tell(line: impl fmt::Display) {
+    let _ = std::io::stderr().write_all(format!("{line}\n").as_bytes());
+}

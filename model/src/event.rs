@@ -1,0 +1,165 @@
+//! An event with its envelope, and its form as a CloudEvent. What is written is always one line.
+
+use std::io::Write;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{EventId, EventType, Incarnation, Position, Timestamp, json, record::Record, types::Scalar};
+
+/// One event, borrowed from its record.
+#[derive(Clone, Copy, Debug)]
+pub struct EventRef<'a> {
+    /// Unique across sources, and the same on every redelivery.
+    pub id: EventId,
+    /// The name of the source that numbered it.
+    pub source: &'a str,
+    /// Its place in that source.
+    pub position: Position,
+    /// When it happened.
+    pub time: Timestamp,
+    /// The database transaction that made it.
+    pub txid: Option<u64>,
+    /// The version of its type that `data` follows.
+    pub event_type: &'a EventType,
+    /// A JSON object with every attribute in order, as PostgreSQL's `to_json` prints it.
+    pub data: &'a [u8],
+}
+
+/// How `bigint` and `numeric` attributes are written in JSON.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Numbers {
+    /// As numbers, with every digit.
+    #[default]
+    Plain,
+    /// As strings, for readers such as JavaScript that would round them.
+    String,
+}
+
+impl<'a> EventRef<'a> {
+    /// The event that `record` holds.
+    pub fn new(source: &'a str, incarnation: Incarnation, event_type: &'a EventType, record: &Record<'a>) -> Self {
+        let position = Position { incarnation, sequence: record.sequence };
+        let id = record.id.unwrap_or(EventId::at(position));
+        Self { id, source, position, time: record.time, txid: record.txid, event_type, data: record.data }
+    }
+
+    /// Appends the event as a CloudEvent, on one line and without a line break.
+    pub fn write_json(&self, numbers: Numbers, out: &mut Vec<u8>) {
+        let mut digits = itoa::Buffer::new();
+        out.extend_from_slice(br#"{"specversion":"1.0","id":""#);
+        out.extend_from_slice(&self.id.to_ascii());
+        out.extend_from_slice(br#"","source":"#);
+        json::write_string(self.source, out);
+        out.extend_from_slice(br#","type":"#);
+        json::write_string(self.event_type.name(), out);
+        write!(out, r#","time":"{}","incarnation":"{}","sequence":""#, self.time, self.position.incarnation)
+            .expect("writing to memory does not fail");
+        let sequence = digits.format(self.position.sequence);
+        out.resize(out.len() + 20 - sequence.len(), b'0');
+        out.extend_from_slice(sequence.as_bytes());
+        out.push(b'"');
+        if !self.event_type.key_places().is_empty() {
+            out.extend_from_slice(br#","partitionkey":"#);
+            self.write_partition_key(out);
+        }
+        if let Some(txid) = self.txid {
+            out.extend_from_slice(br#","txid":""#);
+            out.extend_from_slice(digits.format(txid).as_bytes());
+            out.push(b'"');
+        }
+        out.extend_from_slice(br#","data":"#);
+        match numbers {
+            Numbers::Plain => json::write_on_one_line(self.data, out),
+            Numbers::String => self.write_data_with_quoted_numbers(out),
+        }
+        out.push(b'}');
+    }
+
+    /// The JSON of each attribute's value, in the type's order.
+    pub fn values(&self) -> impl Iterator<Item = &'a str> + Clone + use<'a> {
+        json::members(str::from_utf8(self.data).unwrap_or("")).map(|(_, value)| value)
+    }
+
+    /// A key of one attribute is its value's text, and a longer one is the text of a JSON array.
+    fn write_partition_key(&self, out: &mut Vec<u8>) {
+        let values = self.values();
+        let value = |&place: &usize| values.clone().nth(place).unwrap_or("null");
+        match self.event_type.key_places() {
+            [only] => match value(only) {
+                // CloudEvents forbids an empty key.
+                text if text.len() > 2 && text.starts_with('"') => out.extend_from_slice(text.as_bytes()),
+                other => json::write_string(other, out),
+            },
+            places => json::write_string(&format!("[{}]", places.iter().map(value).collect::<Vec<_>>().join(",")), out),
+        }
+    }
+
+    fn write_data_with_quoted_numbers(&self, out: &mut Vec<u8>) {
+        out.push(b'{');
+        for (place, (attribute, value)) in self.event_type.attributes().iter().zip(self.values()).enumerate() {
+            if place > 0 {
+                out.push(b',');
+            }
+            out.extend_from_slice(&attribute.json_name);
+            out.push(b':');
+            if !matches!(attribute.sql_type.scalar, Scalar::BigInt | Scalar::Numeric(_)) {
+                json::write_on_one_line(value.as_bytes(), out);
+                continue;
+            }
+            // The value is a number, null, "NaN" or an infinity, or nested arrays of those.
+            for piece in value.split_inclusive(['[', ']', ',']) {
+                let token = piece.trim_end_matches(['[', ']', ',']);
+                let quote = if token.starts_with(|c: char| c == '-' || c.is_ascii_digit()) { "\"" } else { "" };
+                for part in [quote, token, quote, &piece[token.len()..]] {
+                    out.extend_from_slice(part.as_bytes());
+                }
+            }
+        }
+        out.push(b'}');
+    }
+}
+
+#[cfg(test)]
+pub(crate) mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+
+    /// An event of the source `shop` at sequence number 42.
+    pub fn event<'a>(event_type: &'a EventType, data: &'a str) -> EventRef<'a> {
+        let position = Position { incarnation: Incarnation(7), sequence: 42 };
+        let time = "2005-01-14T11:48:23.12Z".parse().unwrap();
+        EventRef { id: EventId(1), source: "shop", position, time, txid: None, event_type, data: data.as_bytes() }
+    }
+
+    fn line(event: EventRef, numbers: Numbers) -> String {
+        let mut out = Vec::new();
+        event.write_json(numbers, &mut out);
+        String::from_utf8(out).unwrap()
+    }
+
+    #[test]
+    fn an_event_is_one_cloudevent_on_one_line() {
+        let event_type = EventType::parse("A \"b\"", "id text, doc json", &["id"]).unwrap();
+        let event = EventRef { txid: Some(9), ..event(&event_type, "{\"id\":\"x\",\"doc\":[1,\r\n2]}") };
+        let expected = concat!(
+            r#"{"specversion":"1.0","id":"00000000-0000-0000-0000-000000000001","source":"shop","type":"A \"b\"","#,
+            r#""time":"2005-01-14T11:48:23.120Z","incarnation":"0000000000000007","sequence":"00000000000000000042","#,
+            r#""partitionkey":"x","txid":"9","data":{"id":"x","doc":[1,  2]}}"#
+        );
+        assert_eq!(line(event, Numbers::Plain), expected);
+    }
+
+    #[test]
+    fn wide_numbers_are_quoted_on_request_and_a_long_key_is_an_array() {
+        let event_type = EventType::parse("T", "a int, b bigint, c numeric[], d text", &["d", "a"]).unwrap();
+        let data = r#"{"a":1,"b":-9007199254740993,"c":[[1.50,null],["NaN",2]],"d":"5"}"#;
+        let written: Value = serde_json::from_str(&line(event(&event_type, data), Numbers::String)).unwrap();
+        assert_eq!(
+            written["data"],
+            json!({"a": 1, "b": "-9007199254740993", "c": [["1.50", null], ["NaN", "2"]], "d": "5"})
+        );
+        assert_eq!(written["partitionkey"], r#"["5",1]"#);
+    }
+}
