@@ -1,0 +1,18 @@
+-- Where to go on after the event numbered `wanted`: the nearest number that the kept ticks reach, the mark of the tick
+-- that gave it out, and the last tick that lies wholly at or before it.
+CREATE OR REPLACE FUNCTION tidings._locate(wanted bigint, OUT sequence bigint, OUT mark bigint, OUT after_tick bigint)
+LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    whole tidings._ticks := tidings._find_tick(wanted, 'infinity');
+    part tidings._ticks := (SELECT t FROM tidings._ticks AS t WHERE t.id = whole.id + 1);
+BEGIN
+    after_tick := whole.id;
+    IF wanted >= part.first THEN
+        sequence := wanted;
+        mark := part.mark;
+    ELSE
+        sequence := whole.first + whole.count - 1;
+        mark := whole.mark;
+    END IF;
+END
+$$;

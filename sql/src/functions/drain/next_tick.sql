@@ -1,0 +1,56 @@
+-- The tick that follows tick `after`. If there is none yet, waits for outbox rows to commit and seals them in a new one.
+-- It returns without a tick after `patience`, or as soon as `digest` is not `known_digest`.
+--
+-- Writers send no NOTIFY, which would serialise their commits. This watches the snapshot, which changes whenever a
+-- writing transaction ends, and looks at the ring only then. Until it finds rows it writes nothing.
+--
+-- The caller commits at once, at READ COMMITTED with synchronous_commit on, and writes no outbox row: a snapshot does
+-- not list its own transaction as running.
+--
+-- Locks: ACCESS SHARE on the ring, for `patience` at most.
+CREATE OR REPLACE FUNCTION tidings._next_tick(
+    after bigint, known_digest bigint, patience interval,
+    OUT digest bigint, OUT id bigint, OUT first bigint, OUT count bigint, OUT mark bigint)
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp
+SET enable_seqscan = off SET enable_bitmapscan = off SET enable_sort = off SET enable_hashagg = off
+SET enable_memoize = off SET jit = off SET max_parallel_workers_per_gather = 0 SET plan_cache_mode = force_generic_plan AS $$
+DECLARE
+    deadline timestamptz := clock_timestamp() + patience;
+    previous tidings._ticks;
+    tick tidings._ticks;
+    examined pg_snapshot;
+    snapshot pg_snapshot;
+    xids int8multirange;
+    last_serial bigint;
+    pending bigint;
+BEGIN
+    digest := tidings._advertised_digest();
+    SELECT * INTO STRICT previous FROM tidings._ticks AS t WHERE t.id = after;
+    SELECT * INTO tick FROM tidings._ticks AS t WHERE t.id = after + 1;
+    examined := previous.snapshot;
+
+    WHILE tick.id IS NULL AND digest = known_digest LOOP
+        snapshot := pg_current_snapshot();
+        IF snapshot::text <> examined::text THEN
+            -- Read after the snapshot, so that it covers every row that the snapshot sees.
+            last_serial := pg_sequence_last_value('tidings._serial');
+            xids := tidings._unseen(examined) - tidings._unseen(snapshot);
+            SELECT sum(t.count) INTO pending FROM tidings._transactions(previous, xids, last_serial) AS t;
+            digest := tidings._advertised_digest();
+            IF pending > 0 THEN
+                tick := tidings._add_tick(previous, snapshot, last_serial, pending);
+                EXIT;
+            END IF;
+            examined := snapshot;
+        END IF;
+        EXIT WHEN clock_timestamp() >= deadline;
+        -- A millisecond while events flow, rising to five after a quarter of a second without one.
+        PERFORM pg_sleep(least(0.0049, greatest(0.0009, date_part('epoch', clock_timestamp() - previous.at) / 50)));
+    END LOOP;
+
+    id := tick.id;
+    first := tick.first;
+    count := tick.count;
+    mark := tick.mark;
+END
+$$;

@@ -1,0 +1,37 @@
+-- Opens the cursor `tidings_batch` on a tick's batch, less its first `skip` rows. Data of more than `max_bytes` is left
+-- in the table and given as NULL.
+--
+-- Transactions come in the order of their last serial, and each one's rows in the order of theirs. A transaction that
+-- changes a row after another has committed its change takes a later serial than all of the other's, so each row's
+-- changes stay in order. Only the transactions are sorted; their rows stream from the index.
+--
+-- Locks: ACCESS SHARE on the ring, until the caller's transaction ends.
+CREATE OR REPLACE FUNCTION tidings._open_batch(tick_id bigint, skip bigint, max_bytes int) RETURNS void
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp
+SET enable_seqscan = off SET enable_bitmapscan = off SET enable_sort = off SET enable_hashagg = off
+SET enable_memoize = off SET jit = off SET max_parallel_workers_per_gather = 0 SET plan_cache_mode = force_generic_plan AS $$
+DECLARE
+    batch refcursor := 'tidings_batch';
+    previous tidings._ticks;
+    tick tidings._ticks;
+    xids int8multirange := '{[0,)}';
+BEGIN
+    SELECT * INTO STRICT previous FROM tidings._ticks AS t WHERE t.id = tick_id - 1;
+    SELECT * INTO STRICT tick FROM tidings._ticks AS t WHERE t.id = tick_id;
+    IF tick.settled_serial = previous.settled_serial THEN
+        xids := tidings._unseen(previous.snapshot) - tidings._unseen(tick.snapshot);
+    END IF;
+
+    -- A lateral subquery with ORDER BY can only be the inner side of a nested loop, which keeps both orders.
+    OPEN batch NO SCROLL FOR
+    SELECT r.xid, r.serial, r.at, r.version, octet_length(r.data) AS bytes,
+           CASE WHEN octet_length(r.data) <= max_bytes THEN r.data END AS data
+    FROM (SELECT * FROM tidings._transactions(previous, xids, tick.last_serial) AS t ORDER BY t.last_serial) AS t
+    CROSS JOIN LATERAL (
+        SELECT * FROM tidings._ring AS r
+        WHERE r.xid = t.xid AND r.serial BETWEEN t.first_serial AND t.last_serial
+        ORDER BY r.serial
+    ) AS r
+    OFFSET skip;
+END
+$$;

@@ -1,0 +1,52 @@
+-- The drain's own state: who this source is, and how its events were numbered.
+
+CREATE VIEW tidings._ring AS
+SELECT xid, serial, at, version, data FROM tidings._outbox_0
+UNION ALL SELECT xid, serial, at, version, data FROM tidings._outbox_1
+UNION ALL SELECT xid, serial, at, version, data FROM tidings._outbox_2;
+
+CREATE TABLE tidings._source (
+    singleton boolean PRIMARY KEY DEFAULT true CHECK (singleton),
+    -- Fixed at installation, so that renaming the database does not make it another source.
+    name text NOT NULL DEFAULT pg_catalog.current_database(),
+    incarnation bigint NOT NULL DEFAULT pg_catalog.uuid_hash_extended(pg_catalog.gen_random_uuid(), 0),
+    -- The incarnation that this one forked from, and the last number before this one's first.
+    parent bigint,
+    begins_after bigint NOT NULL DEFAULT 0,
+    -- The broker has synced every event up to this number.
+    acknowledged bigint NOT NULL DEFAULT 0,
+    -- The batches of later ticks are whole. This tick is kept too, since the next batch is its difference.
+    cleaned_tick bigint NOT NULL DEFAULT 0,
+    rotated_at timestamptz NOT NULL DEFAULT pg_catalog.now()
+);
+INSERT INTO tidings._source DEFAULT VALUES;
+
+-- A tick has sealed an outbox row if
+--     serial <= settled_serial OR (serial <= last_serial AND pg_visible_in_snapshot(xid, snapshot)).
+-- Its batch is the rows that it has sealed and the tick before had not. They are numbered from `first`.
+CREATE TABLE tidings._ticks (
+    id bigint NOT NULL,
+    first bigint NOT NULL,
+    count bigint NOT NULL,
+    -- Random, so that two copies of a database never agree on a tick made after the copy.
+    mark bigint NOT NULL,
+    last_serial bigint NOT NULL,
+    -- Rows up to here came with a restore, so their transaction ids mean nothing.
+    settled_serial bigint NOT NULL,
+    -- The system identifier of the cluster whose transaction ids are in the snapshot.
+    cluster bigint NOT NULL,
+    at timestamptz NOT NULL DEFAULT pg_catalog.clock_timestamp(),
+    -- Ticks have a ring too, so that they can be truncated. Each names its successor's table: two adapters that make
+    -- the same tick then meet on the same key.
+    slot smallint NOT NULL,
+    next_slot smallint NOT NULL,
+    snapshot pg_snapshot NOT NULL,
+    PRIMARY KEY (id, slot)
+) PARTITION BY LIST (slot);
+CREATE TABLE tidings._ticks_0 PARTITION OF tidings._ticks FOR VALUES IN (0);
+CREATE TABLE tidings._ticks_1 PARTITION OF tidings._ticks FOR VALUES IN (1);
+CREATE TABLE tidings._ticks_2 PARTITION OF tidings._ticks FOR VALUES IN (2);
+
+-- Tick 0 sees no transaction.
+INSERT INTO tidings._ticks (id, first, count, mark, last_serial, settled_serial, cluster, slot, next_slot, snapshot)
+SELECT 0, 1, 0, 0, 0, 0, system_identifier, 0, 0, '3:3:' FROM pg_catalog.pg_control_system();
