@@ -1,0 +1,36 @@
+DO $tidings_install$
+DECLARE
+    migrations CONSTANT text[] := ARRAY[
+:migrations
+    ];
+    functions CONSTANT text[] := ARRAY[
+:functions
+    ];
+    installed int;
+    definition text;
+BEGIN
+    IF to_regnamespace('tidings') IS NULL THEN
+        CREATE SCHEMA tidings;
+    END IF;
+    CREATE TABLE IF NOT EXISTS tidings._migrations (
+        version int PRIMARY KEY,
+        applied_at timestamptz NOT NULL DEFAULT now()
+    );
+
+    SELECT coalesce(max(version), 0) INTO installed FROM tidings._migrations;
+    IF installed > cardinality(migrations) THEN
+        RAISE 'this database has version % of the Tidings schema, and this program knows versions up to %',
+            installed, cardinality(migrations)
+            USING ERRCODE = 'TD001', HINT = 'Use a newer release of Tidings.';
+    END IF;
+
+    FOR pending IN installed + 1 .. cardinality(migrations) LOOP
+        EXECUTE migrations[pending];
+        INSERT INTO tidings._migrations (version) VALUES (pending);
+    END LOOP;
+    FOREACH definition IN ARRAY functions LOOP
+        EXECUTE definition;
+    END LOOP;
+    PERFORM tidings._finish_install();
+END
+$tidings_install$;

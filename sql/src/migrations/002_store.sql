@@ -1,0 +1,56 @@
+-- The active predicate store. Triggers on its three public tables check each change and compile it.
+
+-- The roles that may write rules. Author 0 is the installer, and stands for every role that has its rights.
+CREATE TABLE tidings._authors (
+    id int PRIMARY KEY CHECK (id BETWEEN 0 AND 2000),
+    role name UNIQUE CHECK ((role IS NULL) = (id = 0)),
+    -- Holds this author's compiled rules. Nobody else may look names up in it.
+    schema name NOT NULL UNIQUE
+);
+CREATE SCHEMA tidings_rules;
+COMMENT ON SCHEMA tidings_rules IS 'Rules compiled by Tidings. Change them through tidings.rules.';
+INSERT INTO tidings._authors VALUES (0, NULL, 'tidings_rules');
+
+-- One row, which every change to the store updates first.
+CREATE TABLE tidings._store_lock (changes bigint NOT NULL);
+INSERT INTO tidings._store_lock VALUES (0);
+
+-- The tables have no foreign keys. A cascade would run as the installer, and the compiler must run as the author.
+CREATE TABLE tidings.notification_types (
+    name text PRIMARY KEY,
+    attributes text NOT NULL,
+    key text[],
+    -- The store maintains the columns from here on.
+    owner name NOT NULL,
+    _author int NOT NULL,
+    -- True if a shortcut derived the attributes from a source. The type then goes with its last rule.
+    _inferred boolean NOT NULL DEFAULT false,
+    _definition jsonb NOT NULL
+);
+
+CREATE TABLE tidings.rules (
+    name text PRIMARY KEY,
+    relation text NOT NULL,
+    event text NOT NULL,
+    condition text,
+    enabled boolean NOT NULL DEFAULT true,
+    priority int NOT NULL DEFAULT 0,
+    -- The store maintains the columns from here on.
+    owner name NOT NULL,
+    _author int NOT NULL,
+    _id int GENERATED ALWAYS AS IDENTITY UNIQUE,
+    -- The schemas in which the names of the relation and the condition are looked up.
+    _path name[] NOT NULL,
+    -- True if tidings.watch made the rule.
+    _watch boolean NOT NULL DEFAULT false
+);
+
+CREATE TABLE tidings.rule_notifications (
+    rule text NOT NULL,
+    type text NOT NULL,
+    source text NOT NULL,
+    -- The store maintains the columns from here on. A rule sends its notifications in the order of _id.
+    _id int GENERATED ALWAYS AS IDENTITY UNIQUE,
+    _path name[] NOT NULL,
+    PRIMARY KEY (rule, type)
+);
