@@ -1,1 +1,43 @@
-//! Whole-system tests of Tidings, and the harness that starts their servers.
+//! The harness of the whole-system tests: real databases, and real processes of the `tidings` binary.
+//!
+//! Everything here cleans up when it is dropped, gives up with a panic after [`PATIENCE`] instead of hanging, and prints
+//! what its process or server logged when the test fails. Database calls and [`eventually`] are `async`. The rest
+//! blocks, so a test that keeps tasks running meanwhile needs `#[tokio::test(flavor = "multi_thread")]`.
+//!
+//! ```no_run
+//! use tidings_tests::{Adapter, Broker, Database};
+//!
+//! # async fn example() {
+//! let database = Database::installed().await;
+//! database.execute("CREATE TABLE t (id int PRIMARY KEY); SELECT tidings.watch('t')").await;
+//! let broker = Broker::start();
+//! let _adapter = Adapter::start(&database, &broker);
+//! let mut subscriber = broker.subscribe(&["t", "--wait"]);
+//! database.execute("INSERT INTO t VALUES (7)").await;
+//! assert_eq!(subscriber.next_json()["data"]["id"], 7);
+//! # }
+//! ```
+//!
+//! | Variable | Meaning |
+//! |---|---|
+//! | `TIDINGS_TEST_BINARY` | The binary under test; by default the one that Cargo built with the same profile |
+//! | `TIDINGS_TEST_SEED` | Replays the random choices of a failed test |
+//! | `TIDINGS_PG_BIN` | The folder of PostgreSQL's programs |
+
+mod adapter;
+mod broker;
+mod command;
+mod database;
+pub mod http;
+mod process;
+mod seed;
+mod wait;
+
+pub use adapter::Adapter;
+pub use broker::Broker;
+pub use command::{Outcome, Run, binary, tidings};
+pub use database::{Database, connect, rows};
+pub use nix::sys::signal::Signal;
+pub use process::Process;
+pub use seed::seeded_rng;
+pub use wait::{PATIENCE, eventually, eventually_blocking, in_time};

@@ -1,0 +1,3 @@
+//! The whole-system tests. They are modules of one binary, so that they link once and share one PostgreSQL server.
+
+mod harness;
