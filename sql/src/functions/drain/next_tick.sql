@@ -1,5 +1,6 @@
 -- The tick that follows tick `after`. If there is none yet, waits for outbox rows to commit and seals them in a new one.
--- It returns without a tick after `patience`, or as soon as `digest` is not `known_digest`.
+-- It returns without a tick after `patience`, or as soon as `digest` is not `known_digest`. The digest is taken
+-- after the tick's snapshot, so a caller that reads the versions whenever it changes knows those of all the tick's rows.
 --
 -- Writers send no NOTIFY, which would serialise their commits. This watches the snapshot, which changes whenever a
 -- writing transaction ends, and looks at the ring only then. Until it finds rows it writes nothing.
@@ -24,30 +25,30 @@ DECLARE
     last_serial bigint;
     pending bigint;
 BEGIN
-    digest := tidings._advertised_digest();
     SELECT * INTO STRICT previous FROM tidings._ticks AS t WHERE t.id = after;
     SELECT * INTO tick FROM tidings._ticks AS t WHERE t.id = after + 1;
     examined := previous.snapshot;
 
-    WHILE tick.id IS NULL AND digest = known_digest LOOP
+    WHILE tick.id IS NULL LOOP
         snapshot := pg_current_snapshot();
         IF snapshot::text <> examined::text THEN
             -- Read after the snapshot, so that it covers every row that the snapshot sees.
             last_serial := pg_sequence_last_value('tidings._serial');
             xids := tidings._unseen(examined) - tidings._unseen(snapshot);
             SELECT sum(t.count) INTO pending FROM tidings._transactions(previous, xids, last_serial) AS t;
-            digest := tidings._advertised_digest();
+            digest := tidings._catalog_digest();
             IF pending > 0 THEN
                 tick := tidings._add_tick(previous, snapshot, last_serial, pending);
                 EXIT;
             END IF;
             examined := snapshot;
         END IF;
-        EXIT WHEN clock_timestamp() >= deadline;
+        EXIT WHEN digest IS DISTINCT FROM known_digest OR clock_timestamp() >= deadline;
         -- A millisecond while events flow, rising to five after a quarter of a second without one.
         PERFORM pg_sleep(least(0.0049, greatest(0.0009, date_part('epoch', clock_timestamp() - previous.at) / 50)));
     END LOOP;
 
+    digest := coalesce(digest, tidings._catalog_digest());
     id := tick.id;
     first := tick.first;
     count := tick.count;

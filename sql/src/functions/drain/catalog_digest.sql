@@ -1,0 +1,8 @@
+-- A number that changes with the source's name, the versions that exist and those that are advertised.
+CREATE OR REPLACE FUNCTION tidings._catalog_digest() RETURNS bigint
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RETURN (SELECT hashtextextended(name, (SELECT count(*) FROM tidings._type_versions)) FROM tidings._source)
+         # (SELECT coalesce(bit_xor(hashint4extended(version, 0)), 0) FROM tidings._advertisements);
+END
+$$;
