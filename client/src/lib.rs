@@ -1,1 +1,51 @@
 //! Publish and subscribe to Tidings events from Rust.
+//!
+//! A [`Client`] shares one connection among its clones. When that is lost, subscriptions resume from their cursors and
+//! publishes are sent again under their idempotency keys, so nothing is lost or repeated.
+//!
+//! ```no_run
+//! use futures_util::TryStreamExt;
+//! use tidings_client::{Client, EventType, attr};
+//!
+//! #[derive(serde::Serialize, serde::Deserialize)]
+//! struct Reading {
+//!     sensor: String,
+//!     celsius: f64,
+//! }
+//!
+//! # async fn example() -> Result<(), Box<dyn std::error::Error>> {
+//! let client = Client::connect("http://127.0.0.1:8433").await?;
+//! client.advertise(EventType::parse("Reading", "sensor text, celsius float8", &["sensor"])?).send().await?;
+//!
+//! let mut hot = client.subscribe("Reading").filter(attr("celsius").gt(30)).open::<Reading>().await?;
+//! client.publisher("Reading").publish(&Reading { sensor: "roof".into(), celsius: 31.5 }).await?;
+//!
+//! while let Some(event) = hot.try_next().await? {
+//!     println!("{} is at {}; resume from {}", event.data.sensor, event.data.celsius, hot.cursor());
+//! }
+//! # Ok(())
+//! # }
+//! ```
+
+mod advertise;
+pub mod claim;
+mod client;
+mod connection;
+mod error;
+mod event;
+mod handshake;
+mod publish;
+mod resume;
+mod subscribe;
+
+pub use advertise::Advertise;
+pub use client::Client;
+pub use error::Error;
+pub use event::{Event, Message};
+pub use publish::{Batch, Publisher};
+pub use subscribe::{Messages, Subscribe, Subscription};
+pub use tidings_model::{
+    AdvertisementInfo, Attribute, Cursor, EventId, EventType, Gap, GapCause, Incarnation, Notice, Numbers, OnGap,
+    Position, Receipt, Refusal, RefusalCode, SourceInfo, SourceKind, SourceName, Start, Timestamp, TypeInfo, Until,
+    VersionId,
+};

@@ -1,15 +1,25 @@
 //! Types, values, events, cursors, filters and wire frames of Tidings. Nothing here opens a socket or a file.
 
+mod cursor;
 mod diagnostic;
 mod event;
 mod json;
+mod listing;
+mod notice;
 mod position;
 pub mod record;
+mod serde_text;
+mod source_name;
 mod time;
 mod types;
+pub mod wire;
 
+pub use cursor::{Cursor, CursorError, OnGap, Start, Until};
 pub use diagnostic::suggest;
 pub use event::{EventRef, Numbers};
+pub use listing::{AdvertisementInfo, Receipt, Refusal, RefusalCode, SourceInfo, SourceKind, TypeInfo};
+pub use notice::{Gap, GapCause, Notice};
 pub use position::{EventId, Incarnation, Mark, Position, VersionId};
-pub use time::Timestamp;
+pub use source_name::{SourceName, SourceNameError};
+pub use time::{Timestamp, TimestampError};
 pub use types::{Attribute, EventType, TypeError};

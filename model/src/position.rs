@@ -4,6 +4,8 @@ use std::{fmt, str::FromStr};
 
 use serde::{Deserialize, Serialize, Serializer};
 
+use crate::serde_text::serde_as_text;
+
 /// Declares a 64-bit id that is written as 16 hexadecimal digits.
 macro_rules! hex_id {
     ($(#[$doc:meta])* $name:ident) => {
@@ -32,19 +34,7 @@ macro_rules! hex_id {
             }
         }
 
-        impl From<$name> for String {
-            fn from(id: $name) -> Self {
-                id.to_string()
-            }
-        }
-
-        impl TryFrom<String> for $name {
-            type Error = std::num::ParseIntError;
-
-            fn try_from(text: String) -> Result<Self, Self::Error> {
-                text.parse()
-            }
-        }
+        serde_as_text!($name);
     };
 }
 
@@ -79,6 +69,11 @@ pub struct Position {
     pub incarnation: Incarnation,
     /// The event's number.
     pub sequence: u64,
+}
+
+impl Position {
+    /// The highest sequence number. It fits PostgreSQL's `bigint`, and adding to it cannot overflow.
+    pub const MAX_SEQUENCE: u64 = i64::MAX as u64;
 }
 
 /// An event's identity: unique across sources and the same on every redelivery. It is written like a UUID.

@@ -1,0 +1,156 @@
+//! The handle that everything starts from. It keeps a connection to one of its brokers, and replaces it when it ends.
+
+use std::{
+    fmt,
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering},
+    },
+    time::Duration,
+};
+
+use bytes::Bytes;
+use tidings_model::{
+    EventType, Incarnation, SourceInfo, TypeInfo,
+    wire::{self, IdempotencyKey, Request, Response},
+};
+use tokio::{sync::Mutex, time::Instant};
+
+use crate::{Advertise, Error, Publisher, Subscribe, connection::Connection, handshake::Endpoint};
+
+/// How long a request is tried again while no broker answers. Brokers keep a retry's key for much longer.
+const RETRY_FOR: Duration = Duration::from_secs(30);
+
+/// A connection to a broker that mends itself. Clones share it.
+#[derive(Clone)]
+pub struct Client(Arc<Shared>);
+
+struct Shared {
+    endpoints: Vec<Endpoint>,
+    connection: Mutex<Option<Connection>>,
+    /// With the counter, this makes each publish's key unique.
+    id: u64,
+    publishes: AtomicU64,
+}
+
+/// Growing pauses between tries, spread so that clients do not return all at once.
+pub(crate) struct Backoff(Duration);
+
+impl Client {
+    /// Connects to the broker at `url`, such as `http://127.0.0.1:8433`. It fails at once if none is there.
+    pub async fn connect(url: &str) -> Result<Self, Error> {
+        Self::connect_any([url]).await
+    }
+
+    /// Connects to the first of `urls` that answers, now and whenever the connection is lost.
+    pub async fn connect_any(urls: impl IntoIterator<Item = impl AsRef<str>>) -> Result<Self, Error> {
+        let endpoints = urls.into_iter().map(|url| Endpoint::parse(url.as_ref())).collect::<Result<_, _>>()?;
+        let (id, publishes) = (Incarnation::random().0, AtomicU64::new(0));
+        let client = Self(Arc::new(Shared { endpoints, connection: Mutex::new(None), id, publishes }));
+        client.connection().await?;
+        Ok(client)
+    }
+
+    /// Prepares to offer a type, so that it can be published and subscribed to.
+    pub fn advertise(&self, event_type: EventType) -> Advertise {
+        Advertise::new(self.clone(), event_type)
+    }
+
+    /// Withdraws a type, or only the offer of it by `source`. Its events stay until they expire.
+    pub async fn unadvertise(&self, type_name: &str, source: Option<&str>) -> Result<(), Error> {
+        let source = source.map(str::parse).transpose()?;
+        self.call(Request::Unadvertise { type_name: type_name.into(), source }, Bytes::new()).await.map(drop)
+    }
+
+    /// A publisher of events of an advertised type.
+    pub fn publisher(&self, type_name: &str) -> Publisher {
+        Publisher::new(self.clone(), type_name)
+    }
+
+    /// Prepares a subscription to a type.
+    pub fn subscribe(&self, type_name: &str) -> Subscribe {
+        Subscribe::new(self.clone(), type_name)
+    }
+
+    /// The advertised types, by name.
+    pub async fn types(&self) -> Result<Vec<TypeInfo>, Error> {
+        match self.call(Request::Types, Bytes::new()).await? {
+            Response::Types(types) => Ok(types),
+            _ => Err(Error::unexpected()),
+        }
+    }
+
+    /// The sources that the broker holds, by name.
+    pub async fn sources(&self) -> Result<Vec<SourceInfo>, Error> {
+        match self.call(Request::Sources, Bytes::new()).await? {
+            Response::Sources(sources) => Ok(sources),
+            _ => Err(Error::unexpected()),
+        }
+    }
+
+    /// Sends a request that is safe to repeat, again and again until it is answered or time is up.
+    pub(crate) async fn call(&self, request: Request, payload: Bytes) -> Result<Response, Error> {
+        let mut backoff = Backoff::new();
+        let mut deadline = None;
+        let mut sent = false;
+        loop {
+            let answer = async {
+                let connection = self.connection().await?;
+                sent = true;
+                connection.call(request.clone(), payload.clone()).await
+            };
+            match answer.await {
+                Err(error) if error.is_transient() => {
+                    if Instant::now() >= *deadline.get_or_insert_with(|| Instant::now() + RETRY_FOR) {
+                        // A caller must not conclude that a request which once went out was not carried out.
+                        return Err(if sent { Error::Disconnected } else { error });
+                    }
+                    backoff.pause().await;
+                }
+                answer => return answer,
+            }
+        }
+    }
+
+    /// The shared connection, made anew if it has ended.
+    pub(crate) async fn connection(&self) -> Result<Connection, Error> {
+        let mut shared = self.0.connection.lock().await;
+        match shared.as_ref().filter(|connection| !connection.is_closed()) {
+            Some(connection) => Ok(connection.clone()),
+            None => Ok(shared.insert(self.dial(wire::PING_INTERVAL).await?).clone()),
+        }
+    }
+
+    /// A new connection to the first broker that answers.
+    pub(crate) async fn dial(&self, ping_interval: Duration) -> Result<Connection, Error> {
+        let mut last_error = Error::Url("no broker's URL was given".into());
+        for endpoint in &self.0.endpoints {
+            match endpoint.connect().await {
+                Ok((socket, input)) => return Ok(Connection::start(socket, input, ping_interval)),
+                Err(error) => last_error = error,
+            }
+        }
+        Err(last_error)
+    }
+
+    pub(crate) fn retry_key(&self) -> IdempotencyKey {
+        IdempotencyKey::Retry(self.0.id, self.0.publishes.fetch_add(1, Ordering::Relaxed))
+    }
+}
+
+impl fmt::Debug for Client {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Client").field(&self.0.endpoints).finish()
+    }
+}
+
+impl Backoff {
+    pub(crate) fn new() -> Self {
+        Self(Duration::from_millis(20))
+    }
+
+    pub(crate) async fn pause(&mut self) {
+        tokio::time::sleep(self.0.mul_f64(0.5 + fastrand::f64() / 2.0)).await;
+        self.0 = (self.0 * 2).min(Duration::from_secs(1));
+    }
+}

@@ -1,0 +1,154 @@
+//! One socket to a broker, shared by many requests. It never reconnects: when it ends, every exchange on it ends.
+//!
+//! The channels here have no bound of their own. Outgoing frames are bounded by callers, which wait for answers, and
+//! incoming ones by each subscription's credit.
+
+use std::{collections::HashMap, io, sync::Arc, time::Duration};
+
+use bytes::{Bytes, BytesMut};
+use parking_lot::Mutex;
+use tidings_model::wire::{self, Frame, Request, Response};
+use tokio::{
+    io::{AsyncReadExt, AsyncWriteExt, BufWriter},
+    net::{
+        TcpStream,
+        tcp::{OwnedReadHalf, OwnedWriteHalf},
+    },
+    sync::mpsc,
+    time::timeout,
+};
+
+use crate::Error;
+
+/// A broker that has missed this many pings is taken for dead.
+const MISSED_PINGS: u32 = 3;
+
+/// The socket closes when the last clone, and the last exchange, is dropped.
+#[derive(Clone)]
+pub(crate) struct Connection {
+    outgoing: mpsc::UnboundedSender<Frame<Request>>,
+    routes: Arc<Mutex<Routes>>,
+}
+
+/// A request that has been sent, and its responses.
+pub(crate) struct Exchange {
+    id: u64,
+    connection: Connection,
+    incoming: mpsc::UnboundedReceiver<Frame<Response>>,
+    subscription: bool,
+}
+
+#[derive(Default)]
+struct Routes {
+    last_id: u64,
+    open: HashMap<u64, mpsc::UnboundedSender<Frame<Response>>>,
+    closed: bool,
+}
+
+impl Connection {
+    pub(crate) fn start(socket: TcpStream, input: BytesMut, ping_interval: Duration) -> Self {
+        let (outgoing, to_send) = mpsc::unbounded_channel();
+        let routes = Arc::<Mutex<Routes>>::default();
+        let shared = routes.clone();
+        tokio::spawn(async move {
+            let (reader, writer) = socket.into_split();
+            let ended = tokio::select! {
+                ended = read(reader, input, &shared) => ended,
+                ended = write(writer, to_send, ping_interval) => ended,
+            };
+            if let Err(error) = ended {
+                tracing::debug!("the connection to the broker ended: {error}");
+            }
+            *shared.lock() = Routes { closed: true, ..Routes::default() };
+        });
+        Self { outgoing, routes }
+    }
+
+    pub(crate) fn is_closed(&self) -> bool {
+        self.routes.lock().closed
+    }
+
+    /// Waits until the connection has ended.
+    pub(crate) async fn closed(&self) {
+        self.outgoing.closed().await;
+    }
+
+    /// Sends a request. Requests reach the broker in the order of these calls.
+    pub(crate) fn send(&self, request: Request, payload: Bytes) -> Exchange {
+        let (route, incoming) = mpsc::unbounded_channel();
+        let subscription = matches!(request, Request::Subscribe(_));
+        let mut routes = self.routes.lock();
+        routes.last_id += 1;
+        let id = routes.last_id;
+        if !routes.closed && self.outgoing.send(Frame { id, message: request, payload }).is_ok() {
+            routes.open.insert(id, route);
+        }
+        Exchange { id, connection: self.clone(), incoming, subscription }
+    }
+
+    /// Sends a request and waits for its one response.
+    pub(crate) async fn call(&self, request: Request, payload: Bytes) -> Result<Response, Error> {
+        Ok(self.send(request, payload).next().await?.message)
+    }
+}
+
+impl Exchange {
+    /// The next response. Cancelling the wait loses nothing.
+    pub(crate) async fn next(&mut self) -> Result<Frame<Response>, Error> {
+        match self.incoming.recv().await {
+            Some(Frame { message: Response::Refused(refusal), .. }) => Err(refusal.into()),
+            Some(frame) => Ok(frame),
+            None => Err(Error::Disconnected),
+        }
+    }
+
+    /// Sends a message that belongs to this exchange. If the connection has ended, [`Self::next`] tells.
+    pub(crate) fn tell(&self, request: Request) {
+        let _ = self.connection.outgoing.send(Frame::new(self.id, request));
+    }
+}
+
+impl Drop for Exchange {
+    fn drop(&mut self) {
+        self.connection.routes.lock().open.remove(&self.id);
+        if self.subscription {
+            self.tell(Request::Unsubscribe);
+        }
+    }
+}
+
+async fn read(mut socket: OwnedReadHalf, mut input: BytesMut, routes: &Mutex<Routes>) -> io::Result<()> {
+    loop {
+        while let Some(frame) = Frame::<Response>::decode(&mut input).map_err(io::Error::other)? {
+            if let (0, Response::Refused(_)) = (frame.id, &frame.message) {
+                // The broker is closing the connection, and its reason answers everything that is open.
+                routes.lock().open.values().for_each(|route| drop(route.send(frame.clone())));
+            } else if let Some(route) = routes.lock().open.get(&frame.id) {
+                let _ = route.send(frame);
+            }
+        }
+        input.reserve(4 << 10);
+        if timeout(wire::PING_INTERVAL * MISSED_PINGS, socket.read_buf(&mut input)).await?? == 0 {
+            return Err(io::ErrorKind::UnexpectedEof.into());
+        }
+    }
+}
+
+async fn write(
+    socket: OwnedWriteHalf,
+    mut frames: mpsc::UnboundedReceiver<Frame<Request>>,
+    ping_interval: Duration,
+) -> io::Result<()> {
+    let mut socket = BufWriter::new(socket);
+    let mut head = Vec::new();
+    while let Some(frame) = timeout(ping_interval, frames.recv()).await.unwrap_or(Some(Frame::new(0, Request::Ping))) {
+        head.clear();
+        frame.encode_head(&mut head);
+        socket.write_all(&head).await?;
+        socket.write_all(&frame.payload).await?;
+        if frames.is_empty() {
+            socket.flush().await?;
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,72 @@
+//! What can go wrong, and which of it is worth another try.
+
+use std::io;
+
+use tidings_model::{Notice, Position, Refusal, RefusalCode, SourceName, SourceNameError};
+
+/// An error of the client.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// A broker's URL cannot be used.
+    #[error("{0}; write it like http://127.0.0.1:8433")]
+    Url(String),
+    /// No broker could be reached.
+    #[error("cannot reach a broker at {address}: {cause}")]
+    Connect {
+        /// The last address tried.
+        address: String,
+        /// Why that failed.
+        cause: io::Error,
+    },
+    /// The connection ended before the answer came, so the request may or may not have been carried out.
+    #[error("the connection to the broker was lost")]
+    Disconnected,
+    /// The broker said something that this client does not understand.
+    #[error("the broker broke the protocol: {0}")]
+    Protocol(String),
+    /// The request was refused, and nothing was stored.
+    #[error(transparent)]
+    Refused(#[from] Refusal),
+    /// A subscription met a gap or an error. It goes on unless the notice [is fatal](Notice::is_fatal).
+    #[error("{0}")]
+    Stream(Notice),
+    /// A value could not be written as JSON.
+    #[error("cannot write an event as JSON: {0}")]
+    Serialize(serde_json::Error),
+    /// An event does not fit the subscriber's Rust type. The subscription goes on after it.
+    #[error("event {} of source {origin} does not fit the subscriber's type: {cause}", position.sequence)]
+    Deserialize {
+        /// The event's source.
+        origin: SourceName,
+        /// Its position.
+        position: Position,
+        /// What does not fit.
+        cause: serde_json::Error,
+    },
+}
+
+impl Error {
+    /// Whether the same request may succeed later.
+    pub fn is_transient(&self) -> bool {
+        matches!(self, Self::Connect { .. } | Self::Disconnected) || self.code() == Some(RefusalCode::Unavailable)
+    }
+
+    /// The kind of refusal, if this is one.
+    pub fn code(&self) -> Option<RefusalCode> {
+        match self {
+            Self::Refused(refusal) => Some(refusal.code),
+            _ => None,
+        }
+    }
+
+    pub(crate) fn unexpected() -> Self {
+        Self::Protocol("an answer does not fit its request".into())
+    }
+}
+
+impl From<SourceNameError> for Error {
+    fn from(error: SourceNameError) -> Self {
+        Refusal::new(RefusalCode::Invalid, error).into()
+    }
+}

@@ -1,0 +1,54 @@
+//! What a subscriber receives.
+
+use bytes::Bytes;
+use tidings_model::{EventId, EventRef, EventType, Notice, Numbers, Position, SourceName, Timestamp};
+
+/// An event, with its data as a `T`.
+#[derive(Clone, Debug)]
+pub struct Event<T> {
+    /// Unique across sources, and the same on every redelivery.
+    pub id: EventId,
+    /// The source that it came from.
+    pub source: SourceName,
+    /// Its place in that source.
+    pub position: Position,
+    /// When it happened.
+    pub time: Timestamp,
+    /// The database transaction that made it.
+    pub txid: Option<u64>,
+    /// Its attributes.
+    pub data: T,
+    pub(crate) event_type: EventType,
+    pub(crate) json: Bytes,
+}
+
+/// An item of [`Messages`](crate::Messages).
+#[derive(Clone, Debug)]
+pub enum Message<T> {
+    /// An event that matches.
+    Event(Event<T>),
+    /// A message about the stream.
+    Notice(Notice),
+}
+
+impl<T> Event<T> {
+    /// The version of its type that it was published with.
+    pub fn event_type(&self) -> &EventType {
+        &self.event_type
+    }
+
+    /// Its attributes as a JSON object, exactly as they were stored.
+    pub fn json(&self) -> &[u8] {
+        &self.json
+    }
+
+    /// Appends it to `out` as a CloudEvent on one line.
+    pub fn write_json(&self, numbers: Numbers, out: &mut Vec<u8>) {
+        self.borrowed().write_json(numbers, out);
+    }
+
+    fn borrowed(&self) -> EventRef<'_> {
+        let Self { id, position, time, txid, .. } = *self;
+        EventRef { id, source: &self.source, position, time, txid, event_type: &self.event_type, data: &self.json }
+    }
+}

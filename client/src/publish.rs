@@ -1,0 +1,140 @@
+//! Publishing. Each call is all or nothing, and stores its events once however often it has to be sent.
+
+use bytes::Bytes;
+use serde::Serialize;
+use tidings_model::{
+    EventType, Receipt, Refusal, RefusalCode, SourceName, Timestamp, VersionId,
+    record::{MAX_EVENT_BYTES, Record},
+    wire::{IdempotencyKey, MAX_PAYLOAD_BYTES, Request, Response},
+};
+
+use crate::{Client, Error};
+
+/// Publishes events of one type. See [`Client::publisher`].
+///
+/// Calls that are awaited one after another are stored in that order. Concurrent calls share the connection and the
+/// broker's syncs, in no particular order. While the broker is away a call tries for 30 seconds, then fails with
+/// [`Error::Disconnected`]; to try again after that without storing twice, use [`Batch::idempotency_key`].
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct Publisher {
+    client: Client,
+    type_name: String,
+    source: Option<String>,
+}
+
+/// Events that are stored together or not at all: at most 16 MiB of them.
+#[derive(Clone, Debug, Default)]
+pub struct Batch {
+    records: Vec<u8>,
+    count: usize,
+    key: Option<String>,
+    scratch: Vec<u8>,
+}
+
+impl Publisher {
+    pub(crate) fn new(client: Client, type_name: &str) -> Self {
+        Self { client, type_name: type_name.into(), source: None }
+    }
+
+    /// Publishes under a source name of its own rather than the broker's.
+    pub fn source(mut self, name: &str) -> Self {
+        self.source = Some(name.into());
+        self
+    }
+
+    /// The definition that the broker checks this publisher's events against.
+    pub async fn event_type(&self) -> Result<EventType, Error> {
+        let request = Request::Definition { type_name: self.type_name.clone(), source: self.source_name()? };
+        match self.client.call(request, Bytes::new()).await? {
+            Response::Definition(event_type) => Ok(event_type),
+            _ => Err(Error::unexpected()),
+        }
+    }
+
+    /// Publishes one event, and returns once it is on the broker's disk.
+    pub async fn publish<T: Serialize + ?Sized>(&self, event: &T) -> Result<Receipt, Error> {
+        self.publish_all([event]).await
+    }
+
+    /// Publishes all of `events` or none, and returns once they are on the broker's disk.
+    pub async fn publish_all(&self, events: impl IntoIterator<Item = impl Serialize>) -> Result<Receipt, Error> {
+        let mut batch = Batch::new();
+        events.into_iter().try_for_each(|event| batch.push(&event))?;
+        self.send(batch).await
+    }
+
+    /// Publishes all of `batch` or none, and returns once it is on the broker's disk.
+    pub async fn send(&self, batch: Batch) -> Result<Receipt, Error> {
+        let key = batch.key.map_or_else(|| self.client.retry_key(), IdempotencyKey::Named);
+        let request = Request::Publish { type_name: self.type_name.clone(), source: self.source_name()?, key };
+        match self.client.call(request, batch.records.into()).await? {
+            Response::Published(receipt) => Ok(receipt),
+            _ => Err(Error::unexpected()),
+        }
+    }
+
+    fn source_name(&self) -> Result<Option<SourceName>, Error> {
+        Ok(self.source.as_deref().map(str::parse).transpose()?)
+    }
+}
+
+impl Batch {
+    /// A batch without events.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Names the batch. For a day, another with the same key and source stores nothing and gets the first's receipt.
+    #[must_use]
+    pub fn idempotency_key(mut self, key: impl Into<String>) -> Self {
+        self.key = Some(key.into());
+        self
+    }
+
+    /// Adds an event that happens now.
+    pub fn push<T: Serialize + ?Sized>(&mut self, event: &T) -> Result<(), Error> {
+        let mut json = std::mem::take(&mut self.scratch);
+        json.clear();
+        serde_json::to_writer(&mut json, event).map_err(Error::Serialize)?;
+        let pushed = self.push_json(&json, None);
+        self.scratch = json;
+        pushed
+    }
+
+    /// Adds an event that is a JSON object already, and that happened at `time` or else now.
+    pub fn push_json(&mut self, json: &[u8], time: Option<Timestamp>) -> Result<(), Error> {
+        let too_large = |what: &str, limit: usize| {
+            let detail = format!("row {}: {what} is past the limit of {} MiB", self.count + 1, limit >> 20);
+            Err(Refusal::new(RefusalCode::TooLarge, detail).into())
+        };
+        if json.len() > MAX_EVENT_BYTES {
+            return too_large("the event", MAX_EVENT_BYTES);
+        }
+        let before = self.records.len();
+        let time = time.unwrap_or_else(Timestamp::now);
+        Record { sequence: 0, version: VersionId(0), time, id: None, txid: None, fault: false, data: json }
+            .encode(&mut self.records);
+        if self.records.len() > MAX_PAYLOAD_BYTES {
+            self.records.truncate(before);
+            return too_large("with it the batch", MAX_PAYLOAD_BYTES);
+        }
+        self.count += 1;
+        Ok(())
+    }
+
+    /// How many events it has.
+    pub fn len(&self) -> usize {
+        self.count
+    }
+
+    /// Whether it has none.
+    pub fn is_empty(&self) -> bool {
+        self.count == 0
+    }
+
+    /// Its size, as the limit counts it.
+    pub fn bytes(&self) -> usize {
+        self.records.len()
+    }
+}

@@ -1,0 +1,261 @@
+//! Where a subscriber stands, and where a subscription starts and stops.
+//!
+//! A cursor's text is URL-safe base64 of:
+//!
+//! ```text
+//! format u8 | began i64 | (name length u8 | name | incarnation u64 | sequence u64)* | CRC-32 u32
+//! ```
+
+use std::{collections::BTreeMap, fmt, str::FromStr};
+
+use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
+use bytes::{Buf, BufMut};
+use serde::{Deserialize, Serialize};
+
+use crate::{Incarnation, Position, SourceName, Timestamp, serde_text::serde_as_text};
+
+const FORMAT: u8 = 1;
+
+/// For each source, the position up to which a subscriber has everything. Keep its text, and resume from that.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(into = "String", try_from = "String")]
+pub struct Cursor {
+    began: Timestamp,
+    positions: BTreeMap<SourceName, Position>,
+}
+
+/// Where a subscription starts.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(into = "String", try_from = "String")]
+#[non_exhaustive]
+pub enum Start {
+    /// With the next event. Written `now`.
+    #[default]
+    Now,
+    /// With the oldest event that the broker still has. Written `start`.
+    Oldest,
+    /// With the first event appended at or after this time.
+    Time(Timestamp),
+    /// Right after what an earlier subscription received.
+    Cursor(Cursor),
+}
+
+/// Where a subscription stops.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(into = "String", try_from = "String")]
+#[non_exhaustive]
+pub enum Until {
+    /// As soon as it has caught up. Written `now`.
+    Now,
+    /// After the last event appended at or before this time.
+    Time(Timestamp),
+}
+
+/// What a subscription does when events that it needs are gone.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum OnGap {
+    /// It names the range and ends.
+    #[default]
+    Fail,
+    /// It names the range and goes on.
+    Skip,
+}
+
+/// Text that names no place in a stream.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum CursorError {
+    /// It is not a cursor, or not a whole one.
+    #[error("this is not a cursor, or it was cut short or changed")]
+    Malformed,
+    /// It is a cursor of a later format.
+    #[error("this cursor has format {0}, from a newer Tidings; this one reads format {FORMAT}")]
+    Newer(u8),
+    /// It is no [`Start`].
+    #[error("cannot start from {0:?}: give now, start, a time such as 2005-01-14T11:48:23Z, or a whole cursor")]
+    Start(String),
+    /// It is no [`Until`].
+    #[error("cannot stop at {0:?}: give now, or a time such as 2005-01-14T11:48:23Z")]
+    Until(String),
+}
+
+impl Cursor {
+    /// A cursor that knows no source yet.
+    #[doc(hidden)]
+    pub fn new(began: Timestamp) -> Self {
+        Self { began, positions: BTreeMap::new() }
+    }
+
+    /// The instant from which a source that the cursor does not know is read.
+    #[doc(hidden)]
+    pub fn began(&self) -> Timestamp {
+        self.began
+    }
+
+    /// How far the subscriber has come in `source`.
+    pub fn position(&self, source: &str) -> Option<Position> {
+        self.positions.get(source).copied()
+    }
+
+    /// The sources that the cursor knows.
+    #[doc(hidden)]
+    pub fn sources(&self) -> impl Iterator<Item = &SourceName> {
+        self.positions.keys()
+    }
+
+    /// Records that the subscriber has everything of `source` up to `position`.
+    #[doc(hidden)]
+    pub fn advance(&mut self, source: &SourceName, position: Position) {
+        match self.positions.get_mut(source) {
+            Some(known) => *known = position,
+            None => drop(self.positions.insert(source.clone(), position)),
+        }
+    }
+
+    fn decode(mut bytes: &[u8]) -> Option<Self> {
+        let mut cursor = Self::new(Timestamp::from_micros(bytes.try_get_i64_le().ok()?));
+        while let Ok(length) = bytes.try_get_u8() {
+            let name = str::from_utf8(bytes.split_off(..usize::from(length))?).ok()?.parse().ok()?;
+            let incarnation = Incarnation(bytes.try_get_u64_le().ok()?);
+            let sequence = bytes.try_get_u64_le().ok().filter(|sequence| *sequence <= Position::MAX_SEQUENCE)?;
+            cursor.positions.insert(name, Position { incarnation, sequence });
+        }
+        Some(cursor)
+    }
+}
+
+impl fmt::Display for Cursor {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut bytes = Vec::with_capacity(64);
+        bytes.put_u8(FORMAT);
+        bytes.put_i64_le(self.began.as_micros());
+        for (name, position) in &self.positions {
+            bytes.put_u8(name.len() as u8);
+            bytes.put_slice(name.as_bytes());
+            bytes.put_u64_le(position.incarnation.0);
+            bytes.put_u64_le(position.sequence);
+        }
+        bytes.put_u32_le(crc32fast::hash(&bytes));
+        f.write_str(&URL_SAFE_NO_PAD.encode(bytes))
+    }
+}
+
+impl FromStr for Cursor {
+    type Err = CursorError;
+
+    fn from_str(text: &str) -> Result<Self, CursorError> {
+        let text = text.trim_start_matches('\u{feff}').trim();
+        let bytes = URL_SAFE_NO_PAD.decode(text).map_err(|_| CursorError::Malformed)?;
+        match bytes.split_last_chunk().filter(|(body, sum)| crc32fast::hash(body) == u32::from_le_bytes(**sum)) {
+            Some(([FORMAT, body @ ..], _)) => Self::decode(body).ok_or(CursorError::Malformed),
+            Some(([format, ..], _)) if *format > FORMAT => Err(CursorError::Newer(*format)),
+            _ => Err(CursorError::Malformed),
+        }
+    }
+}
+
+impl fmt::Display for Start {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Now => f.write_str("now"),
+            Self::Oldest => f.write_str("start"),
+            Self::Time(time) => time.fmt(f),
+            Self::Cursor(cursor) => cursor.fmt(f),
+        }
+    }
+}
+
+impl FromStr for Start {
+    type Err = CursorError;
+
+    fn from_str(text: &str) -> Result<Self, CursorError> {
+        if text.eq_ignore_ascii_case("now") {
+            return Ok(Self::Now);
+        }
+        if text.eq_ignore_ascii_case("start") {
+            return Ok(Self::Oldest);
+        }
+        match text.parse() {
+            Ok(cursor) => Ok(Self::Cursor(cursor)),
+            Err(newer @ CursorError::Newer(_)) => Err(newer),
+            Err(_) => text.parse().map(Self::Time).map_err(|_| CursorError::Start(text.chars().take(64).collect())),
+        }
+    }
+}
+
+impl From<Cursor> for Start {
+    fn from(cursor: Cursor) -> Self {
+        Self::Cursor(cursor)
+    }
+}
+
+impl From<Timestamp> for Start {
+    fn from(time: Timestamp) -> Self {
+        Self::Time(time)
+    }
+}
+
+impl fmt::Display for Until {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Now => f.write_str("now"),
+            Self::Time(time) => time.fmt(f),
+        }
+    }
+}
+
+impl FromStr for Until {
+    type Err = CursorError;
+
+    fn from_str(text: &str) -> Result<Self, CursorError> {
+        if text.eq_ignore_ascii_case("now") {
+            return Ok(Self::Now);
+        }
+        text.parse().map(Self::Time).map_err(|_| CursorError::Until(text.chars().take(64).collect()))
+    }
+}
+
+serde_as_text!(Cursor, Start, Until);
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn cursor() -> Cursor {
+        let mut cursor = Cursor::new(Timestamp::from_micros(1_105_703_303_120_000));
+        cursor.advance(&"shop".parse().unwrap(), Position { incarnation: Incarnation(7), sequence: 42 });
+        cursor.advance(&"Zürich 2".parse().unwrap(), Position { incarnation: Incarnation(u64::MAX), sequence: 0 });
+        cursor
+    }
+
+    #[test]
+    fn a_cursor_survives_being_saved_by_an_editor() {
+        assert_eq!(format!("\u{feff}{}\r\n", cursor()).parse::<Cursor>().unwrap(), cursor());
+    }
+
+    #[test]
+    fn a_cut_or_changed_cursor_is_refused() {
+        let text = cursor().to_string();
+        for at in 0..text.len() {
+            assert!(text[..at].parse::<Cursor>().is_err(), "cut at {at}");
+            let other = if text.as_bytes()[at] == b'x' { "y" } else { "x" };
+            assert!(format!("{}{other}{}", &text[..at], &text[at + 1..]).parse::<Cursor>().is_err(), "changed at {at}");
+        }
+    }
+
+    #[test]
+    fn a_cursor_of_a_later_format_says_so() {
+        let mut bytes = vec![2, 0, 0];
+        bytes.put_u32_le(crc32fast::hash(&bytes));
+        assert!(matches!(URL_SAFE_NO_PAD.encode(bytes).parse::<Start>(), Err(CursorError::Newer(2))));
+    }
+
+    #[test]
+    fn every_start_reads_back_from_its_text() {
+        for start in [Start::Now, Start::Oldest, Timestamp::from_micros(1).into(), cursor().into()] {
+            assert_eq!(start.to_string().parse::<Start>().unwrap(), start);
+        }
+        assert!("strat".parse::<Start>().unwrap_err().to_string().contains("give now, start"));
+    }
+}

@@ -1,0 +1,143 @@
+//! What a broker answers with: the same shapes over HTTP and the native protocol.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{EventType, Incarnation, SourceName, Timestamp, VersionId};
+
+/// An advertised type.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct TypeInfo {
+    /// Its most recently advertised definition.
+    #[serde(flatten)]
+    pub event_type: EventType,
+    /// That definition's version.
+    pub version: VersionId,
+    /// Every version that it has had, oldest first.
+    pub versions: Vec<VersionId>,
+    /// Who offers it.
+    pub advertisements: Vec<AdvertisementInfo>,
+}
+
+/// One offer of a type.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct AdvertisementInfo {
+    /// The source that offers it; none if any publisher may use it.
+    pub source: Option<SourceName>,
+    /// The version offered.
+    pub version: VersionId,
+    /// A filter that all of the source's events of this type satisfy.
+    #[serde(rename = "where")]
+    pub predicate: Option<String>,
+}
+
+/// A source that a broker holds.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct SourceInfo {
+    /// Its name.
+    pub name: SourceName,
+    /// What feeds it.
+    pub kind: SourceKind,
+    /// Its current numbering.
+    pub incarnation: Incarnation,
+    /// The sequence number of the oldest event kept; above `last` if none is.
+    pub first: u64,
+    /// The sequence number of its newest event.
+    pub last: u64,
+    /// When that event was appended.
+    pub last_append: Option<Timestamp>,
+    /// The size of its log on disk.
+    pub bytes: u64,
+    /// Whether its adapter is connected. Only databases have one.
+    pub connected: Option<bool>,
+    /// The types that it offers or has published.
+    pub types: Vec<String>,
+}
+
+/// What feeds a source.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum SourceKind {
+    /// A database, which numbers its own events.
+    Database,
+    /// Publishers that give no source name. The source has the broker's name.
+    Broker,
+    /// Publishers that give this name.
+    #[serde(other)]
+    Publisher,
+}
+
+/// The positions that a publish was given. Its events are on disk.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Receipt {
+    /// The source that the events were appended to.
+    pub source: SourceName,
+    /// Its numbering.
+    pub incarnation: Incarnation,
+    /// The first event's sequence number.
+    pub first: u64,
+    /// How many events there were.
+    pub count: u64,
+    /// An earlier publish with the same idempotency key stored them, and this one stored nothing.
+    pub duplicate: bool,
+}
+
+/// Why a broker refused a request.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
+#[error("{detail}")]
+#[non_exhaustive]
+pub struct Refusal {
+    /// The kind of refusal.
+    pub code: RefusalCode,
+    /// What is wrong, and what to do.
+    pub detail: String,
+    /// The row of a publish that is wrong, from 1.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub row: Option<u64>,
+    /// The attribute of that row that is wrong.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub attribute: Option<String>,
+}
+
+/// The kinds of [`Refusal`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum RefusalCode {
+    /// A definition, filter, event or argument is wrong.
+    Invalid,
+    /// There is no such type or source.
+    NotFound,
+    /// The request contradicts what the broker has.
+    Conflict,
+    /// The request is past a limit.
+    TooLarge,
+    /// Another live adapter holds the source.
+    Held,
+    /// The source's history is not the one that the broker holds.
+    Forked,
+    /// The broker is shutting down or cannot write. The same request may succeed later.
+    Unavailable,
+    /// A kind from a newer broker.
+    #[serde(other)]
+    Other,
+}
+
+impl Refusal {
+    /// A refusal that concerns no particular row.
+    pub fn new(code: RefusalCode, detail: impl fmt::Display) -> Self {
+        Self { code, detail: detail.to_string(), row: None, attribute: None }
+    }
+}
+
+impl fmt::Display for SourceKind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Database => "database",
+            Self::Broker => "broker",
+            Self::Publisher => "publisher",
+        })
+    }
+}

@@ -1,0 +1,178 @@
+//! What a stream says besides events. Nothing is skipped without one of these.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Cursor, Incarnation, Position, SourceName};
+
+/// A message about a stream.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(tag = "notice", rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Notice {
+    /// The subscription has caught up; what follows is live.
+    Ready,
+    /// The cursor has moved.
+    Cursor,
+    /// A source began a new numbering, after a restore or a failover. Events may repeat under their old ids.
+    #[non_exhaustive]
+    Fork {
+        /// The source.
+        source: SourceName,
+        /// Where the subscription goes on.
+        position: Position,
+        /// The last position that the old numbering shares with the new one, if the source knows it.
+        parent: Option<Position>,
+    },
+    /// Events that the subscription needs are gone.
+    Gap(Gap),
+    /// The cursor names a source that this broker does not hold. Its events follow if it comes back.
+    #[non_exhaustive]
+    Unavailable {
+        /// The source.
+        source: SourceName,
+    },
+    /// An event could not be delivered, or the subscription cannot go on.
+    #[non_exhaustive]
+    Error {
+        /// What went wrong.
+        detail: String,
+        /// The source of the event that it concerns.
+        source: Option<SourceName>,
+        /// The event that it concerns.
+        position: Option<Position>,
+        /// The stream ends here, with its cursor before that event.
+        fatal: bool,
+    },
+}
+
+/// A range of one source's positions that cannot be delivered.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Gap {
+    /// The source.
+    pub source: SourceName,
+    /// The numbering.
+    pub incarnation: Incarnation,
+    /// The first sequence number that is gone.
+    pub first: u64,
+    /// The last one, unless the broker has never seen this numbering.
+    pub last: Option<u64>,
+    /// Why they are gone.
+    pub cause: GapCause,
+    /// The subscriber chose to go on past gaps.
+    pub skipped: bool,
+}
+
+/// Why events are gone.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum GapCause {
+    /// They were older than the broker's retention.
+    Expired,
+    /// Their bytes on disk fail their checksum.
+    Damaged,
+    /// The broker does not have them, and their source could not send them again.
+    #[serde(other)]
+    Lost,
+}
+
+impl Notice {
+    /// Tells of a fork.
+    #[doc(hidden)]
+    pub fn fork(source: SourceName, position: Position, parent: Option<Position>) -> Self {
+        Self::Fork { source, position, parent }
+    }
+
+    /// Tells of a source that the broker does not hold.
+    #[doc(hidden)]
+    pub fn unavailable(source: SourceName) -> Self {
+        Self::Unavailable { source }
+    }
+
+    /// Ends a stream.
+    #[doc(hidden)]
+    pub fn fatal(detail: impl fmt::Display, event: Option<(SourceName, Position)>) -> Self {
+        let (source, position) = event.unzip();
+        Self::Error { detail: detail.to_string(), source, position, fatal: true }
+    }
+
+    /// Stands in for one event: what a record marked as a fault says.
+    #[doc(hidden)]
+    pub fn fault(source: SourceName, position: Position, detail: &[u8]) -> Self {
+        let detail = String::from_utf8_lossy(detail).into_owned();
+        Self::Error { detail, source: Some(source), position: Some(position), fatal: false }
+    }
+
+    /// The notice's name in server-sent events and NDJSON.
+    pub fn name(&self) -> &'static str {
+        match self {
+            Self::Ready => "ready",
+            Self::Cursor => "cursor",
+            Self::Fork { .. } => "fork",
+            Self::Gap(_) => "gap",
+            Self::Unavailable { .. } => "unavailable",
+            Self::Error { .. } => "error",
+        }
+    }
+
+    /// Whether the stream ends with this notice.
+    pub fn is_fatal(&self) -> bool {
+        matches!(self, Self::Error { fatal: true, .. } | Self::Gap(Gap { skipped: false, .. }))
+    }
+
+    /// Moves `cursor` past what the notice tells of, so that resuming from it does not tell again.
+    #[doc(hidden)]
+    pub fn advance(&self, cursor: &mut Cursor) {
+        match self {
+            Self::Fork { source, position, .. }
+            | Self::Error { source: Some(source), position: Some(position), fatal: false, .. } => {
+                cursor.advance(source, *position);
+            }
+            Self::Gap(Gap { source, incarnation, last: Some(last), skipped: true, .. }) => {
+                cursor.advance(source, Position { incarnation: *incarnation, sequence: *last });
+            }
+            _ => {}
+        }
+    }
+}
+
+impl fmt::Display for Notice {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Ready => f.write_str("caught up"),
+            Self::Cursor => f.write_str("the cursor has moved"),
+            Self::Fork { source, position, .. } => write!(
+                f,
+                "source {source} was restored or replaced, and goes on as incarnation {}; \
+                 events may repeat under their old ids",
+                position.incarnation
+            ),
+            Self::Gap(gap) => gap.fmt(f),
+            Self::Unavailable { source } => {
+                write!(f, "this broker does not hold source {source}; its events follow if it comes back")
+            }
+            Self::Error { detail, source: Some(source), position: Some(position), .. } => {
+                write!(f, "event {} of source {source}: {detail}", position.sequence)
+            }
+            Self::Error { detail, .. } => f.write_str(detail),
+        }
+    }
+}
+
+impl fmt::Display for Gap {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.last {
+            Some(last) => write!(f, "events {} to {last}", self.first)?,
+            None => write!(f, "any events from {} on", self.first)?,
+        }
+        let cause = match self.cause {
+            GapCause::Expired => "have expired",
+            GapCause::Damaged => "are damaged on the broker's disk",
+            GapCause::Lost => "are not at this broker",
+        };
+        write!(f, " of source {} (incarnation {}) {cause}", self.source, self.incarnation)?;
+        f.write_str(if self.skipped { "; skipped" } else { "; to go on without them, set on-gap to skip" })
+    }
+}

@@ -1,0 +1,188 @@
+//! What clients and brokers say to each other.
+
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    Cursor, EventType, Incarnation, Mark, Notice, OnGap, Position, Receipt, Refusal, SourceInfo, SourceName, Start,
+    TypeInfo, Until,
+};
+
+/// From a client.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Request {
+    /// A sign of life. It has no answer.
+    Ping,
+    /// Answered by [`Response::Types`].
+    Types,
+    /// Answered by [`Response::Definition`]: the version that a publish would be checked against.
+    Definition {
+        /// The type.
+        type_name: String,
+        /// The source that would publish.
+        source: Option<SourceName>,
+    },
+    /// Answered by [`Response::Sources`].
+    Sources,
+    /// Offers a type. Answered by [`Response::Done`].
+    Advertise {
+        /// What is offered.
+        offer: Offer,
+        /// Who offers it.
+        source: Option<SourceName>,
+        /// Accept a change that may break its users.
+        replace: bool,
+    },
+    /// Withdraws a type. Answered by [`Response::Done`].
+    Unadvertise {
+        /// The type.
+        type_name: String,
+        /// Withdraw only this source's offer.
+        source: Option<SourceName>,
+    },
+    /// Stores the payload's records, of which only time and data count. Answered by [`Response::Published`].
+    Publish {
+        /// Their type.
+        type_name: String,
+        /// Their source; by default the broker.
+        source: Option<SourceName>,
+        /// What makes sending again safe.
+        key: IdempotencyKey,
+    },
+    /// Answered by [`Response::Subscribed`], then by the stream.
+    Subscribe(Subscribe),
+    /// Returns credit to the subscription with this frame's id. It has no answer.
+    Credit(u32),
+    /// Ends the subscription with this frame's id. It has no answer.
+    Unsubscribe,
+    /// Makes this connection the only writer of a source that numbers its own events. Answered by
+    /// [`Response::Claimed`].
+    Claim(SourceName),
+    /// Says where the claimed source goes on. Answered by [`Response::Done`].
+    Begin(Begin),
+    /// Replaces all of the claimed source's offers. Answered by [`Response::Done`].
+    Offers {
+        /// What it offers now.
+        current: Vec<Offer>,
+        /// Other versions that its appends may name.
+        retired: Vec<EventType>,
+    },
+    /// Appends the payload's records to the claimed source. Answered by [`Response::Appended`] once they are synced.
+    Append {
+        /// The mark of the record before the first.
+        previous: Mark,
+        /// The mark of the last record.
+        mark: Mark,
+    },
+}
+
+/// From a broker. Any request may be answered by [`Response::Refused`] instead.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Response {
+    /// A sign of life.
+    Ping,
+    /// The request was carried out, or the subscription has reached its end.
+    Done,
+    /// The request was not carried out. With id 0, the broker is closing the connection.
+    Refused(Refusal),
+    /// The advertised types.
+    Types(Vec<TypeInfo>),
+    /// One version of a type. In a subscription it comes before the first event that names it.
+    Definition(EventType),
+    /// The sources that the broker holds.
+    Sources(Vec<SourceInfo>),
+    /// The events are on disk.
+    Published(Receipt),
+    /// The subscription is in force from this cursor.
+    Subscribed(Cursor),
+    /// The payload has the events of this range that match.
+    Range(Range),
+    /// A message about the subscription's stream.
+    Notice(Notice),
+    /// The claim is held, and this is how far the broker has the source.
+    Claimed(Option<Head>),
+    /// The claimed source is on disk up to this sequence number.
+    Appended(u64),
+}
+
+/// A type, as somebody offers it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Offer {
+    /// The definition.
+    pub event_type: EventType,
+    /// A filter that all of the source's events of the type satisfy.
+    pub predicate: Option<String>,
+}
+
+/// Identifies a publish, so that a second copy of it stores nothing.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum IdempotencyKey {
+    /// Chosen by the application.
+    Named(String),
+    /// Chosen by a client for its own retries: a random number that names the client, and a counter.
+    Retry(u64, u64),
+}
+
+/// What a subscriber asks for.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Subscribe {
+    /// The type.
+    pub type_name: String,
+    /// Only the events that this selects.
+    pub filter: Option<String>,
+    /// Where to start.
+    pub from: Start,
+    /// Where to stop.
+    pub until: Option<Until>,
+    /// What to do when events are gone.
+    pub on_gap: OnGap,
+    /// Accept a type that is not advertised yet.
+    pub wait: bool,
+    /// The broker accepted this subscription before, so its filter is not held to today's attributes.
+    pub resumed: bool,
+}
+
+/// The positions `(after, upto]` of one source. Those that are not in the payload do not match.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Range {
+    /// The source.
+    pub source: SourceName,
+    /// Its numbering.
+    pub incarnation: Incarnation,
+    /// The sequence number before the range.
+    pub after: u64,
+    /// The last sequence number in the range.
+    pub upto: u64,
+}
+
+impl Range {
+    /// The position of `sequence` in the range's numbering.
+    pub fn position(&self, sequence: u64) -> Position {
+        Position { incarnation: self.incarnation, sequence }
+    }
+}
+
+/// The end of a source's log.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Head {
+    /// The last event.
+    pub position: Position,
+    /// The mark that came with it.
+    pub mark: Mark,
+}
+
+/// Where a claimed source goes on.
+///
+/// In the broker's current incarnation, `after` must be the broker's head, mark included, or lie beyond it; what is
+/// between is then lost. An incarnation that the broker has not seen becomes the current one. Anything else is
+/// refused as [forked](crate::RefusalCode::Forked).
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Begin {
+    /// The event before the first that will be appended.
+    pub after: Head,
+    /// Where this incarnation left the one before it, if there was one.
+    pub parent: Option<Position>,
+}
