@@ -2,6 +2,7 @@
 
 use std::env;
 use std::ffi::OsStr;
+use std::fs::File;
 use std::path::PathBuf;
 use std::process::{Command, ExitStatus};
 
@@ -30,6 +31,7 @@ pub fn tidings(args: &[&str]) -> Run {
 pub struct Run {
     command: Command,
     input: Vec<u8>,
+    output: Option<File>,
 }
 
 impl Run {
@@ -69,10 +71,16 @@ impl Run {
         self
     }
 
+    /// Sends standard output to a file, instead of to the caller.
+    pub fn stdout_to(mut self, file: File) -> Self {
+        self.output = Some(file);
+        self
+    }
+
     /// Starts the command and leaves it running.
     #[track_caller]
     pub fn spawn(self) -> Process {
-        Process::spawn(self.command, self.input)
+        Process::spawn(self.command, self.input, self.output)
     }
 
     /// Runs the command to its end.
@@ -84,7 +92,7 @@ impl Run {
 
 impl From<Command> for Run {
     fn from(command: Command) -> Self {
-        Self { command, input: Vec::new() }
+        Self { command, input: Vec::new(), output: None }
     }
 }
 

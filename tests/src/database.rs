@@ -109,7 +109,7 @@ impl Database {
 
     /// Installs the store.
     pub async fn install(&self) {
-        crate::tidings(&["install", "--database", &self.url()]).run().success();
+        self.execute(&tidings_sql::install_script()).await;
     }
 
     /// Runs statements that must succeed, as one transaction on a new connection.

@@ -1,5 +1,6 @@
 //! A running child process, which never outlives its [`Process`].
 
+use std::fs::File;
 use std::io::{BufRead, BufReader, Read, Write};
 use std::path::Path;
 use std::process::{Child, Command, ExitStatus, Stdio};
@@ -106,12 +107,13 @@ impl Process {
     }
 
     #[track_caller]
-    pub(crate) fn spawn(mut command: Command, input: Vec<u8>) -> Self {
+    pub(crate) fn spawn(mut command: Command, input: Vec<u8>, output: Option<File>) -> Self {
         // Later arguments may hold a password.
         let program = Path::new(command.get_program()).file_name();
         let words: Vec<_> = program.into_iter().chain(command.get_args().next()).map(|w| w.to_string_lossy()).collect();
         let name = words.join(" ");
-        let mut child = match command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn() {
+        let output = output.map_or_else(Stdio::piped, Stdio::from);
+        let mut child = match command.stdin(Stdio::piped()).stdout(output).stderr(Stdio::piped()).spawn() {
             Ok(child) => child,
             Err(error) => panic!("cannot run {}: {error}", command.get_program().display()),
         };
@@ -120,7 +122,7 @@ impl Process {
         thread::spawn(move || stdin.write_all(&input));
 
         let (sender, stdout) = mpsc::sync_channel(READ_AHEAD_LINES);
-        let mut printed = lines(child.stdout.take().unwrap());
+        let mut printed = child.stdout.take().into_iter().flat_map(lines);
         thread::spawn(move || printed.try_for_each(|line| sender.send(line)));
 
         let stderr = Arc::new(Mutex::new(String::new()));
