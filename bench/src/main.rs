@@ -1,3 +1,59 @@
-//! Benchmarks of Tidings beside its peers.
+//! Measures Tidings beside its baselines, and prints Markdown. `docs/performance.md` gives the method.
+//!
+//! No figure is printed unless what arrived equals what was committed.
 
-fn main() {}
+mod drain;
+mod latency;
+mod listener;
+mod report;
+mod samples;
+mod server;
+mod writer;
+
+use anyhow::Result;
+use clap::{Parser, ValueEnum, value_parser};
+
+/// Measures Tidings beside its baselines, and prints Markdown tables
+#[derive(Parser)]
+#[command(name = "bench/run", bin_name = "bench/run")]
+struct Options {
+    /// What to measure; by default everything
+    benchmarks: Vec<Benchmark>,
+    /// Runs of each contender [default: 5 for writer, else 3]
+    #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..=1000))]
+    runs: Option<u32>,
+    /// Rows in the backlog that is drained
+    #[arg(long, value_name = "N", default_value_t = 1_000_000, value_parser = value_parser!(u32).range(1..))]
+    backlog_rows: u32,
+    /// Rows in the writer's table, all of which the bulk update changes
+    #[arg(long, value_name = "N", default_value_t = 100_000, value_parser = value_parser!(u32).range(1..))]
+    table_rows: u32,
+    /// Length of each timed load [default: 5 for latency, 2 for writer]
+    #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..=60))]
+    seconds: Option<u32>,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Benchmark {
+    /// A committed backlog reaches a subscriber, against pg_recvlogical
+    Drain,
+    /// Commit to subscriber at 1,000 transactions/s, against LISTEN/NOTIFY
+    Latency,
+    /// What capture costs the writer, against no trigger, a hand-written outbox and pg_notify
+    Writer,
+}
+
+#[tokio::main]
+async fn main() -> Result<()> {
+    let Options { benchmarks, runs, backlog_rows, table_rows, seconds } = Options::parse();
+    println!("{}", report::setting().await?);
+    for benchmark in if benchmarks.is_empty() { Benchmark::value_variants() } else { &benchmarks } {
+        let section = match benchmark {
+            Benchmark::Drain => drain::measure(runs.unwrap_or(3), backlog_rows).await?,
+            Benchmark::Latency => latency::measure(runs.unwrap_or(3), seconds.unwrap_or(5)).await?,
+            Benchmark::Writer => writer::measure(runs.unwrap_or(5), seconds.unwrap_or(2), table_rows).await?,
+        };
+        println!("{section}");
+    }
+    Ok(())
+}

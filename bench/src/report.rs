@@ -1,0 +1,70 @@
+//! The Markdown that a run prints.
+
+use std::fs;
+
+use anyhow::Result;
+use tidings_tests::{Database, Run, binary, tidings};
+
+use crate::server;
+
+/// The hardware and versions, without which a figure means nothing.
+pub async fn setting() -> Result<String> {
+    let database = Database::private_with(server::settings()).await;
+    let cores = std::thread::available_parallelism()?;
+    let processor = proc_field("cpuinfo", "model name").unwrap_or_else(|| std::env::consts::ARCH.into());
+    let kibibytes = proc_field("meminfo", "MemTotal").and_then(|text| text.strip_suffix(" kB")?.parse::<f64>().ok());
+    let memory = kibibytes.map_or("unknown".into(), |kibibytes| format!("{:.0} GiB", kibibytes / 1024.0 / 1024.0));
+    let system = Run::program("uname").arg("-sr").run().success().stdout;
+    let version = tidings(&["--version"]).run().success().stdout;
+    let unoptimised = cfg!(debug_assertions) || binary().parent().is_some_and(|folder| folder.ends_with("debug"));
+    let build = if unoptimised { "unoptimised: these figures mean nothing" } else { "release" };
+    let rows = [
+        ["Processor".into(), format!("{processor}, {cores} cores")],
+        ["Memory".into(), memory],
+        ["System".into(), system.trim().into()],
+        ["PostgreSQL".into(), database.rows("SHOW server_version").await.concat()],
+        ["Tidings".into(), format!("{} ({build})", version.trim().trim_start_matches("tidings "))],
+    ];
+    Ok(table("Setting", "Figures are medians, with the lowest and highest run in brackets.", ["Part", "Value"], rows))
+}
+
+/// A heading, a sentence and a table.
+pub fn table<const N: usize>(
+    title: &str,
+    caption: &str,
+    header: [&str; N],
+    rows: impl IntoIterator<Item = [String; N]>,
+) -> String {
+    let rows: String = rows.into_iter().map(|row| format!("| {} |\n", row.join(" | "))).collect();
+    format!("### {title}\n\n{caption}\n\n| {} |\n{}|\n{rows}", header.join(" | "), "|---".repeat(N))
+}
+
+/// A whole number with commas between thousands.
+pub fn count(value: impl Into<f64>) -> String {
+    let mut text = format!("{:.0}", value.into());
+    for at in (1..=text.len().saturating_sub(3)).rev().step_by(3) {
+        text.insert(at, ',');
+    }
+    text
+}
+
+/// A number with two decimals.
+pub fn decimal(value: f64) -> String {
+    format!("{value:.2}")
+}
+
+fn proc_field(file: &str, name: &str) -> Option<String> {
+    let text = fs::read_to_string(format!("/proc/{file}")).ok()?;
+    let (_, value) = text.lines().find(|line| line.starts_with(name))?.split_once(':')?;
+    Some(value.trim().into())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn thousands_are_separated() {
+        assert_eq!([0.0, 999.0, 999.6, 123_456.0, 1e6].map(count), ["0", "999", "1,000", "123,456", "1,000,000"]);
+    }
+}
