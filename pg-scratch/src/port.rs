@@ -32,3 +32,22 @@ impl ReservedPort {
         self.number
     }
 }
+
+#[cfg(all(test, target_os = "linux"))]
+mod tests {
+    use std::net::{TcpListener, TcpStream};
+
+    use super::*;
+
+    #[test]
+    fn servers_come_and_go_on_a_port_that_stays_taken() {
+        let port = ReservedPort::new().unwrap();
+        let address = SocketAddr::from((Ipv4Addr::LOCALHOST, port.number()));
+        for _ in 0..2 {
+            let stranger = Socket::new(Domain::IPV4, Type::STREAM, None).unwrap();
+            assert_eq!(stranger.bind(&address.into()).unwrap_err().kind(), io::ErrorKind::AddrInUse);
+            let _server = TcpListener::bind(address).unwrap();
+            TcpStream::connect(address).unwrap();
+        }
+    }
+}
