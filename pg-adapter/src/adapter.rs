@@ -1,0 +1,162 @@
+//! Keeps one database draining: connect, lock, claim, drain, and after a failure the same again.
+//!
+//! The claim at the broker is held only while the lock in the database is. So if the broker keeps saying that somebody
+//! else has the claim, that somebody drains another database.
+
+use std::time::Duration;
+
+use tidings_client::{Client, RefusalCode, claim::Claim};
+use tokio::time::{Instant, sleep};
+use tokio_util::sync::CancellationToken;
+
+use crate::{Database, Error, drain::Drain, install, outbox::Outbox, resume::resume};
+
+const FIRST_PAUSE: Duration = Duration::from_millis(20);
+const LONGEST_PAUSE: Duration = Duration::from_millis(500);
+
+/// A claim that is held for this long is not merely that of an adapter which has died.
+const COPY_AFTER: Duration = Duration::from_secs(10);
+
+/// How long a stopping adapter waits for its last acknowledgements.
+const STOP_WITHIN: Duration = Duration::from_secs(2);
+
+/// What to drain, and where to.
+#[derive(Clone)]
+#[non_exhaustive]
+pub struct Config {
+    /// The database.
+    pub database: Database,
+    /// The URLs of brokers. The first that answers is used.
+    pub brokers: Vec<String>,
+    /// Whether to install or upgrade the store first.
+    pub install: bool,
+    /// How long events stay in the database after they were sealed, to refill a broker that has lost them.
+    pub grace: Duration,
+}
+
+impl Config {
+    /// Installs, and has a grace period of ten minutes.
+    pub fn new(database: Database, brokers: Vec<String>) -> Self {
+        Self { database, brokers, install: true, grace: Duration::from_mins(10) }
+    }
+}
+
+/// Drains the database until `stop` is cancelled. It waits for a database or broker that is down, and for another adapter
+/// of the same database; an error means that a person must act.
+pub async fn run(config: Config, stop: CancellationToken) -> Result<(), Error> {
+    let overdue = async {
+        stop.cancelled().await;
+        sleep(STOP_WITHIN).await;
+    };
+    let mut adapter =
+        Adapter { config, stop: &stop, state: String::new(), pause: FIRST_PAUSE, paused_at: Instant::now() };
+    tokio::select! {
+        outcome = adapter.run() => outcome,
+        () = overdue => Ok(()),
+    }
+}
+
+struct Adapter<'a> {
+    config: Config,
+    stop: &'a CancellationToken,
+    /// What was last logged.
+    state: String,
+    pause: Duration,
+    paused_at: Instant,
+}
+
+impl Adapter<'_> {
+    async fn run(&mut self) -> Result<(), Error> {
+        while self.config.install && !self.stop.is_cancelled() {
+            match install(&self.config.database).await {
+                Ok(()) => break,
+                Err(error) => self.retry(error).await?,
+            }
+        }
+        while !self.stop.is_cancelled() {
+            if let Err(error) = self.session().await {
+                self.retry(error.or_not_installed()).await?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Works for as long as one connection to the database lasts. Trouble with the broker does not end it, so a waiting
+    /// adapter does not take turns with this one.
+    async fn session(&mut self) -> Result<(), Error> {
+        let mut outbox = Outbox::open(self.config.database.connect().await?).await?;
+        while !outbox.try_lock().await? {
+            self.enter("another adapter drains this database; waiting to take over".into(), false);
+            if self.stop.run_until_cancelled(sleep(LONGEST_PAUSE / 2)).await.is_none() {
+                return Ok(());
+            }
+        }
+        outbox.settle_restore().await?;
+
+        while !self.stop.is_cancelled() {
+            let closed = outbox.closed();
+            let outcome = tokio::select! {
+                biased;
+                outcome = self.drain(&mut outbox) => outcome,
+                () = closed => Err(Error::ConnectionLost),
+            };
+            match outcome {
+                Err(error @ Error::Broker(_)) => {
+                    outbox.end_read().await?;
+                    self.retry(error).await?;
+                }
+                outcome => outcome?,
+            }
+        }
+        Ok(())
+    }
+
+    /// Works for as long as one claim lasts.
+    async fn drain(&mut self, outbox: &mut Outbox) -> Result<(), Error> {
+        let held_since = Instant::now();
+        let (source, mut claim) = loop {
+            let source = outbox.source().await?;
+            match self.claim(&source.name).await {
+                Ok(claim) => break (source, claim),
+                Err(error) if error.code() != Some(RefusalCode::Held) => return Err(error.into()),
+                Err(_) if held_since.elapsed() > COPY_AFTER => return Err(Error::Copy { name: source.name }),
+                Err(_) if self.stop.is_cancelled() => return Ok(()),
+                Err(error) => self.retry(error.into()).await?,
+            }
+        };
+        let Some((source, place)) = resume(outbox, &mut claim, source).await? else { return Ok(()) };
+        self.enter(format!("draining source {:?} from event {}", source.name, place.sequence + 1), false);
+        Drain::new(outbox, claim, source, place).run(self.config.grace, self.stop).await
+    }
+
+    async fn claim(&self, source: &str) -> Result<Claim, tidings_client::Error> {
+        Client::connect_any(&self.config.brokers).await?.claim(source).await
+    }
+
+    /// Pauses before the next try, or gives the error back if there is to be none.
+    async fn retry(&mut self, error: Error) -> Result<(), Error> {
+        if !error.is_retried() {
+            return Err(error);
+        }
+        if self.stop.is_cancelled() {
+            return Ok(());
+        }
+        self.enter(format!("{error}; trying again"), true);
+        // Only a stretch without failures starts the pauses afresh.
+        self.pause = if self.paused_at.elapsed() > LONGEST_PAUSE { FIRST_PAUSE } else { LONGEST_PAUSE.min(self.pause * 2) };
+        self.stop.run_until_cancelled(sleep(self.pause)).await;
+        self.paused_at = Instant::now();
+        Ok(())
+    }
+
+    fn enter(&mut self, state: String, troubled: bool) {
+        if state != self.state {
+            if troubled {
+                tracing::warn!("{}: {state}", self.config.database);
+            } else {
+                tracing::info!("{}: {state}", self.config.database);
+            }
+            self.state = state;
+        }
+    }
+}

@@ -1,0 +1,211 @@
+//! The drain's SQL functions, as Rust. The adapter reaches the database through these alone, and touches no table.
+
+use std::time::Duration;
+
+use futures_util::{Stream, StreamExt, TryStreamExt, future, stream};
+use tidings_model::{Incarnation, Mark, Position, record::MAX_EVENT_BYTES};
+use tokio_postgres::{Row, Statement, error::SqlState, types::Type};
+use tokio_util::sync::WaitForCancellationFutureOwned;
+
+use crate::{Error, database::Connection};
+
+/// Settings that the drain's correctness or liveness rests on, whatever the defaults of the database and the role.
+/// The keepalives let the server release the lock of an adapter whose machine has vanished.
+const SESSION: &str = "
+    SET default_transaction_isolation = 'read committed';
+    SET default_transaction_read_only = off;
+    SET synchronous_commit = on;
+    SET statement_timeout = 0;
+    SET lock_timeout = 0;
+    SET idle_in_transaction_session_timeout = 0;
+    SET idle_session_timeout = 0;
+    SET work_mem = '32MB';
+    SET tcp_keepalives_idle = 1;
+    SET tcp_keepalives_interval = 1;
+    SET tcp_keepalives_count = 3";
+
+/// How long one wait for commits lasts, and so how long it holds a snapshot.
+const NEXT_TICK: &str = "SELECT * FROM tidings._next_tick($1, $2, '200 ms')";
+
+/// The server gathers a page before it sends it, so this bounds its memory and the wait for the first row.
+const PAGE_ROWS: u64 = 4096;
+
+/// A session on a database that has the store.
+pub(crate) struct Outbox {
+    connection: Connection,
+    next_tick: Statement,
+    open_batch: Statement,
+    reading: bool,
+}
+
+/// Who a database is as a source.
+pub(crate) struct Source {
+    pub name: String,
+    pub incarnation: Incarnation,
+    pub parent: Option<Position>,
+    /// The last number before the incarnation's first.
+    pub begins_after: u64,
+}
+
+/// A batch of committed rows, and the numbers that they have for good.
+#[derive(Clone, Copy)]
+pub(crate) struct Tick {
+    pub id: i64,
+    pub first: u64,
+    pub count: u64,
+    pub mark: Mark,
+}
+
+/// A point between two events that the kept ticks reach.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct Place {
+    /// The number of the event before it.
+    pub sequence: u64,
+    /// The mark of that event's tick.
+    pub mark: Mark,
+    /// The last tick that lies wholly before it.
+    pub after_tick: i64,
+}
+
+/// A row of the store's list of versions.
+pub(crate) struct StoredVersion {
+    pub id: i32,
+    pub type_name: String,
+    pub definition: String,
+    pub advertised: bool,
+}
+
+impl Outbox {
+    pub async fn open(connection: Connection) -> Result<Self, Error> {
+        let client = &connection.client;
+        client.batch_execute(SESSION).await?;
+        let next_tick = client.prepare(NEXT_TICK).await?;
+        let open_batch = client.prepare(&format!("SELECT tidings._open_batch($1, $2, {MAX_EVENT_BYTES})")).await?;
+        Ok(Self { connection, next_tick, open_batch, reading: false })
+    }
+
+    /// Completes when the connection, and the lock with it, is lost.
+    pub fn closed(&self) -> WaitForCancellationFutureOwned {
+        self.connection.closed.clone().cancelled_owned()
+    }
+
+    /// Whether this session is now the database's one adapter.
+    pub async fn try_lock(&self) -> Result<bool, Error> {
+        Ok(self.call("SELECT tidings._lock_source()", &[]).await?.try_get(0)?)
+    }
+
+    pub async fn settle_restore(&self) -> Result<(), Error> {
+        match self.call("SELECT tidings._settle_restore()", &[]).await {
+            Err(error) if is_locked(&error) => Err(Error::Unsettled),
+            outcome => Ok(outcome.map(drop)?),
+        }
+    }
+
+    pub async fn source(&self) -> Result<Source, Error> {
+        let row = self.call("SELECT * FROM tidings._read_source()", &[]).await?;
+        let begins_after = unsigned(&row, "begins_after")?;
+        let parent = row.try_get::<_, Option<i64>>("parent")?;
+        Ok(Source {
+            name: row.try_get("name")?,
+            incarnation: Incarnation(unsigned(&row, "incarnation")?),
+            parent: parent.map(|id| Position { incarnation: Incarnation(id.cast_unsigned()), sequence: begins_after }),
+            begins_after,
+        })
+    }
+
+    /// Ends `incarnation` at the acknowledged position, and starts a new one there.
+    pub async fn fork(&self, incarnation: Incarnation) -> Result<(), Error> {
+        self.call("SELECT tidings._fork($1)", &[incarnation.0.cast_signed()]).await?;
+        Ok(())
+    }
+
+    /// The place after the event numbered `sequence`, or the nearest that is kept.
+    pub async fn locate(&self, sequence: u64) -> Result<Place, Error> {
+        let row = self.call("SELECT * FROM tidings._locate($1)", &[signed(sequence)]).await?;
+        let (sequence, mark) = (unsigned(&row, "sequence")?, Mark(unsigned(&row, "mark")?));
+        Ok(Place { sequence, mark, after_tick: row.try_get("after_tick")? })
+    }
+
+    pub async fn versions(&self) -> Result<Vec<StoredVersion>, Error> {
+        let rows = self.connection.client.query_typed("SELECT * FROM tidings._read_versions()", &[]).await?;
+        let version = |row: &Row| {
+            let (type_name, definition) = (row.try_get("type")?, row.try_get("definition")?);
+            Ok(StoredVersion { id: row.try_get("id")?, type_name, definition, advertised: row.try_get("advertised")? })
+        };
+        rows.iter().map(version).collect()
+    }
+
+    /// The catalog's digest, and the tick after tick `after`. There is no tick if nothing committed during a short wait,
+    /// which ends early when the digest is not `known_digest`.
+    pub async fn next_tick(&self, after: i64, known_digest: Option<i64>) -> Result<(i64, Option<Tick>), Error> {
+        let row = self.connection.client.query_one(&self.next_tick, &[&after, &known_digest]).await?;
+        let tick = |id| -> Result<Tick, Error> {
+            let (first, count) = (unsigned(&row, "first")?, unsigned(&row, "count")?);
+            Ok(Tick { id, first, count, mark: Mark(unsigned(&row, "mark")?) })
+        };
+        Ok((row.try_get("digest")?, row.try_get::<_, Option<i64>>("id")?.map(tick).transpose()?))
+    }
+
+    /// The rows of a tick, less the first `skip`. They are read from the socket only as fast as they are taken.
+    /// Call [`Self::end_read`] before anything else.
+    pub async fn read(&mut self, tick: Tick, skip: u64) -> Result<impl Stream<Item = Result<Row, Error>>, Error> {
+        self.reading = true;
+        let client = &self.connection.client;
+        let fetch = move || async move {
+            let statement = format!("FETCH {PAGE_ROWS} FROM tidings_batch");
+            client.query_typed_raw(&statement, std::iter::empty::<(i64, Type)>()).await
+        };
+        let skipped = signed(skip);
+        // One flight: the driver sends requests in the order in which they are first polled.
+        let (_, _, first_page) = future::try_join3(
+            client.batch_execute("BEGIN"),
+            client.execute(&self.open_batch, &[&tick.id, &skipped]),
+            fetch(),
+        )
+        .await?;
+        // The next page is always asked for already, so the server gathers it while this one is being sent on.
+        let later_pages = stream::iter(1..(tick.count - skip).div_ceil(PAGE_ROWS)).map(move |_| fetch()).buffered(2);
+        Ok(first_page.chain(later_pages.try_flatten()).err_into())
+    }
+
+    /// Gives up the snapshot and locks of a read, finished or not.
+    pub async fn end_read(&mut self) -> Result<(), Error> {
+        if std::mem::take(&mut self.reading) {
+            self.connection.client.batch_execute("COMMIT").await?;
+        }
+        Ok(())
+    }
+
+    /// Records how far the broker is, and says whether it could.
+    pub async fn acknowledge(&self, position: Position) -> Result<bool, Error> {
+        let arguments = [position.incarnation.0.cast_signed(), signed(position.sequence)];
+        Ok(self.call("SELECT tidings._acknowledge($1, $2)", &arguments).await?.try_get(0)?)
+    }
+
+    /// Truncates what it can without waiting.
+    pub async fn clean(&self, grace: Duration) -> Result<(), Error> {
+        // A century stands for any longer time, which PostgreSQL could not subtract from today.
+        let millis = grace.min(Duration::from_hours(100 * 365 * 24)).as_millis() as i64;
+        match self.call("SELECT tidings._clean($1 * interval '1 ms')", &[millis]).await {
+            Err(error) if !is_locked(&error) => Err(error.into()),
+            _ => Ok(()),
+        }
+    }
+
+    async fn call(&self, sql: &str, arguments: &[i64]) -> Result<Row, tokio_postgres::Error> {
+        let arguments: Vec<_> = arguments.iter().map(|argument| (argument as _, Type::INT8)).collect();
+        self.connection.client.query_typed_one(sql, &arguments).await
+    }
+}
+
+fn is_locked(error: &tokio_postgres::Error) -> bool {
+    error.code() == Some(&SqlState::LOCK_NOT_AVAILABLE)
+}
+
+fn unsigned(row: &Row, column: &str) -> Result<u64, Error> {
+    Ok(row.try_get::<_, i64>(column)?.cast_unsigned())
+}
+
+fn signed(sequence: u64) -> i64 {
+    i64::try_from(sequence).unwrap_or(i64::MAX)
+}
