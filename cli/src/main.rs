@@ -5,6 +5,7 @@
 
 mod commands;
 mod connection;
+mod database;
 mod failure;
 mod signal;
 
@@ -27,11 +28,22 @@ struct Cli {
 }
 
 #[derive(Subcommand)]
-enum Command {}
+enum Command {
+    /// Install or upgrade Tidings in a database
+    Install(commands::install::Args),
+    /// Remove Tidings from a database, with its rules and any undelivered events
+    Uninstall(commands::uninstall::Args),
+    /// Drain a database's events to a broker
+    Adapter(commands::adapter::Args),
+}
 
 impl Command {
     async fn run(self) -> Result<(), Failure> {
-        match self {}
+        match self {
+            Self::Install(args) => commands::install::run(args).await,
+            Self::Uninstall(args) => commands::uninstall::run(args).await,
+            Self::Adapter(args) => commands::adapter::run(args).await,
+        }
     }
 }
 

@@ -143,7 +143,8 @@ impl Adapter<'_> {
         }
         self.enter(format!("{error}; trying again"), true);
         // Only a stretch without failures starts the pauses afresh.
-        self.pause = if self.paused_at.elapsed() > LONGEST_PAUSE { FIRST_PAUSE } else { LONGEST_PAUSE.min(self.pause * 2) };
+        self.pause =
+            if self.paused_at.elapsed() > LONGEST_PAUSE { FIRST_PAUSE } else { LONGEST_PAUSE.min(self.pause * 2) };
         self.stop.run_until_cancelled(sleep(self.pause)).await;
         self.paused_at = Instant::now();
         Ok(())

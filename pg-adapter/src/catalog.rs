@@ -60,7 +60,9 @@ impl Version {
     fn parse(type_name: &str, definition: &str) -> Self {
         match serde_json::from_str(definition) {
             Ok(event_type) => Self { event_type, unreadable: None, given: false },
-            Err(error) => Self::stand_in(type_name, format!("the definition of type {type_name:?} is unusable: {error}")),
+            Err(error) => {
+                Self::stand_in(type_name, format!("the definition of type {type_name:?} is unusable: {error}"))
+            }
         }
     }
 

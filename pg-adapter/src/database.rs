@@ -56,7 +56,8 @@ impl FromStr for Database {
 
     fn from_str(text: &str) -> Result<Self, Error> {
         // The parser's own message can quote a piece of a password that was not escaped.
-        let mut config: tokio_postgres::Config = text.parse().map_err(|error| Error::ConnectionString(fault(&error)))?;
+        let mut config: tokio_postgres::Config =
+            text.parse().map_err(|error| Error::ConnectionString(fault(&error)))?;
         if config.get_hosts().is_empty() && config.get_hostaddrs().is_empty() {
             return Err(Error::ConnectionString("it names no host".into()));
         }
@@ -118,7 +119,9 @@ mod tests {
 
     #[test]
     fn a_database_is_shown_without_its_password() {
-        for text in ["postgres://ann:s3cret@db.example:6432/shop", "host=db.example port=6432 dbname=shop password=s3cret"] {
+        for text in
+            ["postgres://ann:s3cret@db.example:6432/shop", "host=db.example port=6432 dbname=shop password=s3cret"]
+        {
             let database: Database = text.parse().unwrap();
             assert_eq!(format!("{database} {database:?}"), "db.example:6432/shop db.example:6432/shop");
         }

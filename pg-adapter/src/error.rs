@@ -67,7 +67,9 @@ impl Error {
     pub(crate) fn or_not_installed(self) -> Self {
         let missing = [SqlState::INVALID_SCHEMA_NAME, SqlState::UNDEFINED_FUNCTION, SqlState::UNDEFINED_TABLE];
         match self {
-            Self::Database(error) if error.code().is_some_and(|code| missing.contains(code)) => Self::NotInstalled(error),
+            Self::Database(error) if error.code().is_some_and(|code| missing.contains(code)) => {
+                Self::NotInstalled(error)
+            }
             other => other,
         }
     }

@@ -14,7 +14,11 @@ use crate::{
 
 /// Begins the claim, and gives the source as it then is and the place to go on from; nothing if the source has been
 /// renamed since it was claimed.
-pub(crate) async fn resume(outbox: &Outbox, claim: &mut Claim, source: Source) -> Result<Option<(Source, Place)>, Error> {
+pub(crate) async fn resume(
+    outbox: &Outbox,
+    claim: &mut Claim,
+    source: Source,
+) -> Result<Option<(Source, Place)>, Error> {
     match begin(outbox, claim, &source).await {
         Err(Error::Broker(error)) if error.code() == Some(RefusalCode::Forked) => {}
         outcome => return Ok(Some((source, outcome?))),

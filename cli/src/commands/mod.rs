@@ -1,1 +1,5 @@
 //! One module for each command, with its `Args` and its `run`.
+
+pub mod adapter;
+pub mod install;
+pub mod uninstall;
