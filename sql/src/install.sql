@@ -31,6 +31,6 @@ BEGIN
     FOREACH definition IN ARRAY functions LOOP
         EXECUTE definition;
     END LOOP;
-    PERFORM tidings._finish_install();
+    PERFORM tidings._finish_install(first_time => installed = 0);
 END
 $tidings_install$;

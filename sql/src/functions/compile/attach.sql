@@ -1,0 +1,61 @@
+-- Makes the functions that write a rule's events, and a row trigger for each of its operations.
+--
+-- WHEN runs as the writer and with its settings, so it takes the condition only if neither can matter. A row that fails
+-- it there costs no call and no place in the queue of triggers.
+CREATE OR REPLACE FUNCTION tidings._attach(
+    rule tidings.rules, relation regclass, operations text[], parts regprocedure,
+    changed regprocedure, condition regprocedure, sources regprocedure[], versions int[]
+) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    function CONSTANT text := tidings._object_name(rule, NULL);
+    inline_condition CONSTANT text := (tidings._traits(condition)).expression;
+    inner_condition CONSTANT regprocedure := CASE WHEN inline_condition IS NULL THEN condition END;
+    queries CONSTANT regprocedure[] := array_remove(sources || inner_condition, NULL);
+    settings CONSTANT text := tidings._settings(rule, queries);
+    inline_changed CONSTANT text := nullif((tidings._traits(changed)).expression, 'true');
+    capture text;
+    operation text;
+    test text;
+BEGIN
+    PERFORM tidings._create_writer(function, '() RETURNS trigger', settings,
+        tidings._statements(operations, inner_condition, sources, versions, 'RETURN NULL;'));
+    EXECUTE format('REVOKE ALL ON FUNCTION %s FROM PUBLIC', function);
+    -- Whoever adds a partition copies the trigger to it.
+    EXECUTE format('GRANT EXECUTE ON FUNCTION %s TO %s', function, (SELECT relowner::regrole FROM pg_class WHERE oid = relation));
+
+    -- AFTER triggers are queued, so a row that another trigger writes again can be captured out of order. WHEN is
+    -- evaluated at once, and a watch captures from there. Every writer must be able to execute that function; what keeps
+    -- others from calling it is that they cannot look it up in its schema. Members of pg_read_all_data can, so for them
+    -- it does nothing and leaves the row to the queued trigger.
+    IF rule._watch AND (SELECT bool_and((tidings._traits(q)).row_local) FROM unnest(queries) AS q) THEN
+        capture := tidings._object_name(rule, 'capture');
+        PERFORM tidings._create_writer(capture, format('(old %1$s, new %1$s, tg_op text) RETURNS boolean', relation), settings,
+            E'    IF pg_catalog.pg_has_role(session_user, ''pg_read_all_data'', ''MEMBER'')\n'
+            '        AND NOT pg_catalog.pg_has_role(session_user, ''pg_write_all_data'', ''MEMBER'')\n'
+            '        AND NOT pg_catalog.pg_has_role(session_user, current_user, ''MEMBER'') THEN\n'
+            '        RETURN true;\n'
+            '    END IF;\n' || tidings._statements(operations, inner_condition, sources, versions, 'RETURN false;'));
+        EXECUTE format('GRANT EXECUTE ON FUNCTION %s TO PUBLIC', capture);
+    END IF;
+
+    FOREACH operation IN ARRAY operations LOOP
+        test := concat_ws(' AND ', CASE operation WHEN 'UPDATE' THEN '(' || inline_changed || ')' END,
+            '(' || inline_condition || ')');
+        IF capture IS NOT NULL THEN
+            test := format(CASE test WHEN '' THEN '%2$s' ELSE 'CASE WHEN %s THEN %s END' END, test, capture || '($1, $2, $4)');
+        END IF;
+        -- Triggers fire in the order of their names: by priority, made positive, and then by the rule's name.
+        EXECUTE format('CREATE TRIGGER %I AFTER %s ON %s FOR EACH ROW WHEN (%s) EXECUTE FUNCTION %s()',
+            tidings._shorten(format('tidings_%s_%s', lpad(to_hex(rule.priority + 2147483648), 8, '0'), rule.name),
+                format(' %s%s', rule._id, lower(left(operation, 1)))),
+            operation, relation,
+            concat_ws(' AND ', format('%L::regprocedure IS NOT NULL', parts), tidings._bind(test,
+                CASE operation WHEN 'INSERT' THEN 'NULL::' || relation ELSE 'OLD' END,
+                CASE operation WHEN 'DELETE' THEN 'NULL::' || relation ELSE 'NEW' END,
+                CASE operation WHEN 'DELETE' THEN 'OLD' ELSE 'NEW' END,
+                quote_literal(operation) || '::text')),
+            function);
+    END LOOP;
+END
+$$;

@@ -1,0 +1,72 @@
+-- Makes the triggers of a rule agree with the store. It runs with its caller's rights, as the rule's owner.
+--
+-- A rule becomes these objects in its author's schema, all named r<id>_<rule>…:
+--   _changed, _condition, _source_N   queries, as BEGIN ATOMIC functions of (old, new, this, tg_op)
+--   _event_N                          the composite type that a source returns
+--   _parts                            names all of the above; every trigger names it in turn
+--   (no suffix), _capture             the PL/pgSQL that writes the outbox
+-- A query follows renames, and its comment holds the store's text that it came from. While that text stays the same,
+-- the query is compiled again from itself and not from the text, which may use names that are gone.
+--
+-- Locks: none if nothing changed. Otherwise the table, in SHARE ROW EXCLUSIVE mode to add its first triggers and in
+-- ACCESS EXCLUSIVE mode to replace them.
+-- Errors: TD002 for a wrong rule; insufficient_privilege.
+CREATE OR REPLACE FUNCTION tidings._compile(rule_name text) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET standard_conforming_strings = on SET check_function_bodies = on
+SET client_min_messages = warning AS $$
+DECLARE
+    previous_role CONSTANT text := current_setting('role');
+    rule tidings.rules;
+    operations text[];
+    target regclass;
+    event_note text;
+    -- The current text of each query, by its comment.
+    kept jsonb;
+    changed regprocedure;
+    condition regprocedure;
+    sources regprocedure[] := '{}';
+    versions int[] := '{}';
+    parts regprocedure;
+    notification tidings.rule_notifications;
+BEGIN
+    SELECT * INTO rule FROM tidings.rules WHERE name = rule_name;
+    IF NOT FOUND THEN
+        RETURN;
+    END IF;
+    operations := (tidings._parse_event(rule)).operations;
+    IF tidings._is_intact(rule) THEN
+        RETURN;
+    END IF;
+
+    rule.owner := tidings._check_owner('rule', rule.name, rule.owner);
+    IF rule.owner <> current_user THEN
+        PERFORM set_config('role', rule.owner, true);
+    END IF;
+    target := coalesce(tidings._compiled_relation(rule), tidings._find_table(rule.name, rule.relation, rule._path));
+    PERFORM tidings._check_table(rule.name, target);
+
+    SELECT jsonb_object_agg(c.note, tidings._query_of(c.function)) INTO kept
+    FROM tidings._compiled(rule._author, rule._id) AS c
+    WHERE c.relation = target AND c.is_query AND c.note IS NOT NULL;
+    PERFORM tidings._drop_compiled(rule._author, rule._id);
+
+    event_note := format('ON %L %s', rule.relation, rule.event);
+    changed := tidings._create_query(rule, target, 'changed', 'boolean', 1,
+        coalesce(kept ->> event_note, tidings._changed_query(rule, target)), '{}', event_note);
+    IF EXISTS (SELECT FROM tidings._tokens(left(rule.condition, 262145))) THEN
+        condition := tidings._compile_condition(rule, target, kept);
+    END IF;
+    FOR notification IN SELECT * FROM tidings.rule_notifications AS n WHERE n.rule = rule_name ORDER BY _id LOOP
+        sources := sources || tidings._compile_source(rule, target, notification, cardinality(sources) + 1, kept);
+        versions := versions || tidings._advertise(notification.type);
+    END LOOP;
+
+    parts := tidings._create_parts(rule);
+    IF rule.enabled AND sources <> '{}' THEN
+        PERFORM tidings._attach(rule, target, operations, parts, changed, condition, sources, versions);
+    END IF;
+    IF current_setting('role') <> previous_role THEN
+        PERFORM set_config('role', previous_role, true);
+    END IF;
+END
+$$;

@@ -1,0 +1,19 @@
+-- Makes one of a rule's queries into a function whose rows have the given type; the columns are cast as in an assignment.
+--
+-- It returns a set, is STABLE and has no settings, so that the planner inlines it and a call costs nothing.
+CREATE OR REPLACE FUNCTION tidings._create_query(
+    rule tidings.rules, relation regclass, suffix text, row_type text, width int, query text, path name[], note text
+) RETURNS regprocedure
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    name CONSTANT text := tidings._object_name(rule, suffix);
+    columns CONSTANT text := (SELECT string_agg('c' || n, ', ') FROM generate_series(1, width) AS n);
+BEGIN
+    PERFORM tidings._execute(format(
+        'CREATE FUNCTION %s(%s) RETURNS SETOF %s STABLE ROWS 1 BEGIN ATOMIC'
+        ' WITH query (%s) AS (%s) SELECT %4$s FROM query; END',
+        name, tidings._parameters(relation), row_type, columns, query), path);
+    EXECUTE format('COMMENT ON FUNCTION %s IS %L', name, note);
+    RETURN name::regproc;
+END
+$$;

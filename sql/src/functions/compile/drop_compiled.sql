@@ -1,0 +1,26 @@
+-- Drops what was compiled from one rule, or from all of an author's if the rule is NULL. With triggers_only the queries
+-- stay, and go on following renames.
+--
+-- Locks: the rule's table, in ACCESS EXCLUSIVE mode, if it has triggers.
+CREATE OR REPLACE FUNCTION tidings._drop_compiled(author int, rule_id int, triggers_only boolean DEFAULT false)
+RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET client_min_messages = warning AS $$
+DECLARE
+    functions text;
+    types text;
+BEGIN
+    SELECT string_agg(c.function::text, ', ') INTO functions
+    FROM tidings._compiled(author, rule_id) AS c
+    WHERE c.writes OR NOT triggers_only;
+    IF functions IS NOT NULL THEN
+        EXECUTE format('DROP FUNCTION %s CASCADE', functions);
+    END IF;
+
+    SELECT string_agg(t.oid::regtype::text, ', ') INTO types
+    FROM pg_type AS t JOIN tidings._authors AS a ON t.typnamespace = to_regnamespace(a.schema)
+    WHERE a.id = author AND t.typname ^@ concat('r', rule_id || '_') AND NOT triggers_only;
+    IF types IS NOT NULL THEN
+        EXECUTE format('DROP TYPE %s', types);
+    END IF;
+END
+$$;

@@ -1,0 +1,53 @@
+-- The SET clauses of the function that runs these queries of a rule. Each clause costs time on every row, so there are
+-- only those on which the queries, their casts and to_json depend.
+CREATE OR REPLACE FUNCTION tidings._settings(rule tidings.rules, queries regprocedure[]) RETURNS text
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    needed text[] := '{}';
+    needs_all boolean;
+    runs_users_code boolean;
+    c record;
+    path name[];
+BEGIN
+    SELECT NOT bool_and(t.invariable), NOT bool_and(t.built_in) INTO needs_all, runs_users_code
+    FROM unnest(queries) AS q, tidings._traits(q) AS t;
+
+    FOR c IN
+        SELECT DISTINCT u.given <> u.wanted AS is_cast, g.category AS given_category, w.category AS wanted_category,
+            tidings._type_settings(u.given) AS given, tidings._type_settings(u.wanted) AS wanted,
+            greatest(u.given, u.wanted) >= 16384 AS users_type
+        FROM unnest(queries) AS q, unnest(tidings._query_types(q), tidings._event_types(q)) AS u (given, wanted),
+            tidings._base_type(u.given) AS g, tidings._base_type(u.wanted) AS w
+        WHERE u.wanted IS NOT NULL
+    LOOP
+        needed := needed || c.wanted || c.given;
+        -- Unlike to_json, a cast to text prints dates in the session's style, and one to timetz adds its zone.
+        IF c.is_cast AND c.given_category IN ('D', 'A') THEN
+            needed := needed || CASE c.wanted_category WHEN 'D' THEN '{TimeZone}'::text[] ELSE '{TimeZone,DateStyle}' END;
+        END IF;
+        runs_users_code := runs_users_code OR (c.is_cast AND c.users_type);
+        needs_all := needs_all OR runs_users_code OR c.wanted IS NULL OR c.given IS NULL;
+    END LOOP;
+
+    -- With row_security off, a policy is an error; the outbox has one for every author but the installer.
+    IF rule._author <> 0 THEN
+        needed := needed || '{row_security}';
+    END IF;
+    -- The queries are bound already, but a user's function looks its names up when it runs.
+    IF runs_users_code THEN
+        SELECT array_agg(schema ORDER BY first) INTO path
+        FROM (SELECT p.schema, min(p.place) AS first
+              FROM tidings.rule_notifications AS n, unnest(n._path || $1._path) WITH ORDINALITY AS p (schema, place)
+              WHERE n.rule = $1.name GROUP BY p.schema) AS schemas;
+    END IF;
+
+    RETURN concat('SET search_path = ', tidings._search_path(path), (
+        SELECT string_agg(format(E'\nSET %s = %L', s.name, coalesce(s.value, p.reset_val)), '')
+        FROM (VALUES ('TimeZone', 'UTC'), ('DateStyle', 'ISO, MDY'), ('IntervalStyle', 'postgres'),
+            ('extra_float_digits', '1'), ('bytea_output', 'hex'), ('quote_all_identifiers', 'off'), ('row_security', 'on'),
+            -- These have the database's own value.
+            ('lc_monetary', NULL), ('lc_numeric', NULL), ('lc_time', NULL), ('default_text_search_config', NULL)
+        ) AS s (name, value) JOIN pg_settings AS p USING (name)
+        WHERE needs_all OR s.name = ANY (needed)));
+END
+$$;

@@ -1,0 +1,20 @@
+-- Gives an author the store's tables and the compiler. Every install repeats it, to cover new functions.
+CREATE OR REPLACE FUNCTION tidings._grant_store(author regrole) RETURNS void
+LANGUAGE plpgsql STRICT SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    privilege text;
+BEGIN
+    FOREACH privilege IN ARRAY ARRAY[
+        'USAGE ON SCHEMA tidings',
+        'SELECT, INSERT, UPDATE, DELETE ON tidings.notification_types, tidings.rules, tidings.rule_notifications',
+        'SELECT ON tidings._authors, tidings._slot',
+        'SELECT, UPDATE ON tidings._store_lock',
+        'USAGE ON SEQUENCE tidings._serial',
+        -- A function that runs with its caller's rights gives nothing away.
+        (SELECT 'EXECUTE ON ROUTINE ' || string_agg(oid::regprocedure::text, ', ') FROM pg_proc
+         WHERE pronamespace = 'tidings'::regnamespace AND (NOT prosecdef OR proname = '_advertise'))
+    ] LOOP
+        EXECUTE format('GRANT %s TO %s', privilege, author);
+    END LOOP;
+END
+$$;

@@ -1,0 +1,20 @@
+-- Publishes every insert, update and delete of a table, as a type keyed by its primary key. A table has one watch, which
+-- a second call redefines.
+--
+-- It has no search_path of its own, since the table's name is the caller's.
+-- Locks: as _compile; none on the table if its columns and the arguments are those of the last call.
+CREATE OR REPLACE FUNCTION tidings.watch(
+    relation text, type text DEFAULT NULL, columns text[] DEFAULT NULL, old boolean DEFAULT false,
+    key text[] DEFAULT NULL, enabled boolean DEFAULT NULL, priority int DEFAULT 0
+) RETURNS void
+LANGUAGE plpgsql AS $$
+DECLARE
+    wanted tidings.rules;
+BEGIN
+    wanted.name := type;
+    wanted.relation := relation;
+    wanted.enabled := enabled;
+    wanted.priority := priority;
+    PERFORM tidings._define_watch(wanted, columns, old, key, pg_catalog.current_schemas(false));
+END
+$$;

@@ -1,0 +1,11 @@
+-- Compiles the rule whose notifications changed.
+CREATE OR REPLACE FUNCTION tidings._apply_notification() RETURNS trigger
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    IF TG_OP <> 'DELETE' THEN
+        PERFORM tidings._find_rule(NEW.rule);
+    END IF;
+    PERFORM tidings._compile(name) FROM tidings.rules WHERE name IN (OLD.rule, NEW.rule);
+    RETURN NULL;
+END
+$$;

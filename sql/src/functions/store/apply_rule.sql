@@ -1,0 +1,19 @@
+-- Compiles a changed rule, or removes a deleted one with its notifications.
+CREATE OR REPLACE FUNCTION tidings._apply_rule() RETURNS trigger
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    IF TG_OP = 'DELETE' THEN
+        PERFORM tidings._drop_compiled(OLD._author, OLD._id);
+        DELETE FROM tidings.rule_notifications WHERE rule = OLD.name;
+    ELSIF NOT NEW.enabled AND to_jsonb(NEW) - 'enabled' = to_jsonb(OLD) - 'enabled' THEN
+        -- Switching a rule off must work even when it no longer compiles.
+        PERFORM tidings._drop_compiled(OLD._author, OLD._id, triggers_only => true);
+    ELSE
+        IF OLD.name <> NEW.name THEN
+            UPDATE tidings.rule_notifications SET rule = NEW.name WHERE rule = OLD.name;
+        END IF;
+        PERFORM tidings._compile(NEW.name);
+    END IF;
+    RETURN NULL;
+END
+$$;

@@ -1,0 +1,13 @@
+-- Does after a TRUNCATE of any of the store's tables what deleting their rows would have done.
+CREATE OR REPLACE FUNCTION tidings._apply_truncate() RETURNS trigger
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    IF NOT EXISTS (SELECT FROM tidings.rules) THEN
+        PERFORM tidings._drop_compiled(id, rule_id => NULL) FROM tidings._authors;
+        DELETE FROM tidings.rule_notifications WHERE true;
+    END IF;
+    PERFORM tidings._retire_type(type) FROM tidings._advertisements;
+    PERFORM tidings._compile(name) FROM tidings.rules ORDER BY _id;
+    RETURN NULL;
+END
+$$;

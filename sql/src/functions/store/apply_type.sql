@@ -1,0 +1,12 @@
+-- Advertises a changed type, and compiles the rules that send it.
+CREATE OR REPLACE FUNCTION tidings._apply_type() RETURNS trigger
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    IF OLD.name <> NEW.name THEN
+        UPDATE tidings.rule_notifications SET type = NEW.name WHERE type = OLD.name;
+    END IF;
+    PERFORM tidings._retire_type(OLD.name), tidings._advertise(NEW.name);
+    PERFORM tidings._compile(rule) FROM tidings.rule_notifications WHERE type = NEW.name ORDER BY _id;
+    RETURN NULL;
+END
+$$;

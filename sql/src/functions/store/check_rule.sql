@@ -1,0 +1,21 @@
+-- Checks a row of rules before it changes, and fills in the columns that the store maintains.
+-- It runs with the caller's rights and search_path, which it records.
+CREATE OR REPLACE FUNCTION tidings._check_rule() RETURNS trigger
+LANGUAGE plpgsql AS $$
+BEGIN
+    SELECT * INTO NEW._author, NEW.owner
+    FROM tidings._settle_owner('rule', coalesce(OLD.name, NEW.name), OLD.owner, NEW.owner, OLD._author);
+    IF TG_OP = 'DELETE' THEN
+        RETURN OLD;
+    END IF;
+    PERFORM tidings._check_name('rule', NEW.name);
+    IF NEW.relation IS NULL OR NEW.event IS NULL THEN
+        PERFORM tidings._refuse('rule', NEW.name, 'it needs a relation and an event',
+            'Name a table, and an event such as AFTER INSERT.');
+    END IF;
+    NEW._id := coalesce(OLD._id, NEW._id);
+    NEW._path := CASE WHEN (NEW.relation, NEW.condition) IS NOT DISTINCT FROM (OLD.relation, OLD.condition)
+        THEN OLD._path ELSE pg_catalog.current_schemas(false) END;
+    RETURN NEW;
+END
+$$;

@@ -1,0 +1,15 @@
+-- Checks a row of notification_types before it changes, and fills in the columns that the store maintains.
+-- It runs with the caller's rights and search_path, in which the attributes' types are looked up.
+CREATE OR REPLACE FUNCTION tidings._check_type() RETURNS trigger
+LANGUAGE plpgsql AS $$
+BEGIN
+    SELECT * INTO NEW._author, NEW.owner
+    FROM tidings._settle_owner('type', coalesce(OLD.name, NEW.name), OLD.owner, NEW.owner, OLD._author);
+    IF TG_OP = 'DELETE' THEN
+        RETURN OLD;
+    END IF;
+    PERFORM tidings._check_name('type', NEW.name);
+    NEW._definition := tidings._define_type(NEW, pg_catalog.current_schemas(false));
+    RETURN NEW;
+END
+$$;
