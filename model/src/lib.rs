@@ -3,6 +3,8 @@
 mod cursor;
 mod diagnostic;
 mod event;
+pub mod filter;
+pub mod input;
 mod json;
 mod listing;
 mod notice;
@@ -12,7 +14,9 @@ mod serde_text;
 mod source_name;
 mod time;
 mod types;
+mod value;
 pub mod wire;
+pub mod xml;
 
 pub use cursor::{Cursor, CursorError, OnGap, Start, Until};
 pub use diagnostic::suggest;

@@ -21,7 +21,7 @@ pub struct Attribute {
     #[serde(rename = "type")]
     type_name: String,
     #[serde(skip_serializing_if = "Option::is_none")]
-    base: Option<String>,
+    pub(crate) base: Option<String>,
     #[serde(skip)]
     pub(crate) sql_type: SqlType,
     /// The name as a JSON string.
@@ -40,7 +40,12 @@ struct Definition {
 impl Attribute {
     /// An attribute of a built-in type, or of one written as `schema.name`.
     pub fn new(name: &str, type_name: &str) -> Result<Self, TypeError> {
-        Definition { name: name.into(), type_name: type_name.into(), base: None }.try_into()
+        Self::with_base(name, type_name, None)
+    }
+
+    /// An attribute whose type, if it has a `base`, is a database's own.
+    pub(crate) fn with_base(name: &str, type_name: &str, base: Option<&str>) -> Result<Self, TypeError> {
+        Definition { name: name.into(), type_name: type_name.into(), base: base.map(Into::into) }.try_into()
     }
 
     /// The attribute's name, in the letter case of its definition.

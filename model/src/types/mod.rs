@@ -9,7 +9,6 @@ use serde::{Deserialize, Serialize, Serializer};
 use sha2::{Digest, Sha256};
 
 pub use attribute::Attribute;
-#[allow(unused_imports)]
 pub(crate) use sql_type::{IntervalField, Scalar, SqlType};
 
 use crate::{

@@ -21,8 +21,8 @@ pub(crate) enum Scalar {
     Numeric(Option<(i64, i64)>),
     Real,
     Double,
-    /// `text`, or `varchar` with its greatest length.
-    Text(Option<usize>),
+    Text,
+    Varchar(Option<usize>),
     Char(Option<usize>),
     Date,
     /// The number is that of fractional digits, here and in the next three.
@@ -78,6 +78,11 @@ impl SqlType {
         Ok((Self { scalar, array }, name))
     }
 
+    /// Whether empty text, or only spaces, is a value of this type.
+    pub fn may_be_blank(self) -> bool {
+        !self.array && (self.scalar.is_text() || matches!(self.scalar, Scalar::Enum | Scalar::Other | Scalar::Bytea))
+    }
+
     /// Whether every value of `earlier` is a value of this type too, and reads the same.
     pub fn holds(self, earlier: Self) -> bool {
         use Scalar::*;
@@ -92,8 +97,10 @@ impl SqlType {
                 (SmallInt | Int | BigInt | Numeric(_), Numeric(None)) => true,
                 (old @ (SmallInt | Int | BigInt), Numeric(Some((p, s)))) => s >= 0 && p - s >= whole_digits(old),
                 (Numeric(Some((old_p, old_s))), Numeric(Some((p, s)))) => s >= old_s && p - s >= old_p - old_s,
-                (Text(_) | Char(_) | Enum, Text(None)) | (Char(_), Char(None)) => true,
-                (Text(Some(old)) | Char(Some(old)), Text(Some(new))) | (Char(Some(old)), Char(Some(new))) => new >= old,
+                (Text | Varchar(_) | Char(_) | Enum, Text | Varchar(None)) | (Char(_), Char(None)) => true,
+                (Varchar(Some(old)) | Char(Some(old)), Varchar(Some(new))) | (Char(Some(old)), Char(Some(new))) => {
+                    new >= old
+                }
                 (Time(old), Time(new)) | (Timestamp(old), Timestamp(new)) | (Timestamptz(old), Timestamptz(new)) => {
                     new >= old
                 }
@@ -102,6 +109,33 @@ impl SqlType {
                 (Other, Other) => false,
                 (old, new) => old == new,
             }
+    }
+}
+
+impl Scalar {
+    /// Whether it is `text`, `varchar` or `char`.
+    pub fn is_text(self) -> bool {
+        matches!(self, Self::Text | Self::Varchar(_) | Self::Char(_))
+    }
+
+    /// Whether it is `smallint`, `int` or `bigint`.
+    pub fn is_integer(self) -> bool {
+        matches!(self, Self::SmallInt | Self::Int | Self::BigInt)
+    }
+
+    /// Whether it is an integer, `numeric` or a floating-point type.
+    pub fn is_number(self) -> bool {
+        self.is_integer() || matches!(self, Self::Numeric(_) | Self::Real | Self::Double)
+    }
+
+    /// Whether it is `date`, `timestamp` or `timestamptz`.
+    pub fn has_date(self) -> bool {
+        matches!(self, Self::Date | Self::Timestamp(_) | Self::Timestamptz(_))
+    }
+
+    /// Whether a value may be any JSON at all.
+    pub fn is_any_json(self) -> bool {
+        matches!(self, Self::Json | Self::Jsonb | Self::Other)
     }
 }
 
@@ -162,7 +196,7 @@ fn parse_scalar(text: &str) -> Result<(Scalar, String), UnknownType> {
         ("float", [1..=24]) => return Ok((Scalar::Real, "real".into())),
         ("float", [] | [25..=53]) => return Ok((Scalar::Double, "double precision".into())),
         ("float", _) => return Err(refuse("the precision is from 1 to 53")),
-        ("varchar", _) => Scalar::Text(length()?),
+        ("varchar", _) => Scalar::Varchar(length()?),
         ("bpchar", []) => Scalar::Char(None),
         ("char" | "bpchar", _) => {
             let length = length()?.unwrap_or(1);
@@ -209,7 +243,7 @@ fn without_modifier(name: &str) -> Option<Scalar> {
         "bigint" => Scalar::BigInt,
         "real" => Scalar::Real,
         "double precision" => Scalar::Double,
-        "text" => Scalar::Text(None),
+        "text" => Scalar::Text,
         "date" => Scalar::Date,
         "uuid" => Scalar::Uuid,
         "bytea" => Scalar::Bytea,

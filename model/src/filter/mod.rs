@@ -1,0 +1,93 @@
+//! Filters: SQL `WHERE` expressions that select what PostgreSQL would. Whatever is not supported is refused by name;
+//! nothing gets another meaning.
+//!
+//! Text is parsed into a `Syntax` tree, which knows no types. Binding that to one version of a type checks it and
+//! gives a typed expression, which is evaluated against rows.
+//!
+//! ```
+//! # use tidings_model::{EventType, filter::{Filter, attr}};
+//! let low_stock = EventType::parse("LowStock", "productId text, unitsInStock int", &[]).unwrap();
+//! let text = attr("productId").eq("NES206").and(attr("unitsInStock").gt(200)).to_string();
+//! assert_eq!(text, r#""productId" = 'NES206' AND "unitsInStock" > 200"#);
+//! Filter::parse(&text)?.check(&low_stock)?;
+//! # Ok::<(), tidings_model::filter::FilterError>(())
+//! ```
+
+mod bind;
+mod builder;
+mod coerce;
+mod eval;
+mod like;
+mod lower;
+mod parse;
+mod row;
+mod syntax;
+
+use std::{fmt, str::FromStr, sync::Arc};
+
+pub use builder::{Attr, Condition, Operand, attr};
+pub use row::Row;
+
+use crate::EventType;
+
+/// A filter whose syntax is right. It is cheap to clone, and displays as its text.
+#[derive(Clone, Debug)]
+pub struct Filter(Arc<(String, syntax::Syntax)>);
+
+/// A filter that is ready to test the events of one version of a type.
+#[derive(Clone, Debug)]
+pub struct BoundFilter(eval::Expression);
+
+/// A filter that is wrong. The message shows the place with a caret.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct FilterError(String);
+
+/// A filter that could not be evaluated for one event.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct EvalError(String);
+
+impl Filter {
+    /// Checks the syntax of `text`.
+    pub fn parse(text: &str) -> Result<Self, FilterError> {
+        let syntax = parse::parse(text).map_err(|refusal| refusal.shown_in(text))?;
+        Ok(Self(Arc::new((text.into(), syntax))))
+    }
+
+    /// Checks that the filter fits `event_type`, which must have every attribute that it names.
+    pub fn check(&self, event_type: &EventType) -> Result<(), FilterError> {
+        self.bind_with(event_type, bind::Missing::Refused).map(drop)
+    }
+
+    /// Prepares the filter for events of this version. An attribute that the version lacks is NULL.
+    pub fn bind(&self, event_type: &EventType) -> Result<BoundFilter, FilterError> {
+        self.bind_with(event_type, bind::Missing::Null)
+    }
+
+    fn bind_with(&self, event_type: &EventType, missing: bind::Missing) -> Result<BoundFilter, FilterError> {
+        let (text, syntax) = &*self.0;
+        bind::bind(syntax, event_type, missing).map(BoundFilter).map_err(|refusal| refusal.shown_in(text))
+    }
+}
+
+impl BoundFilter {
+    /// Whether the filter is true for `row`, which must be of the version that it was bound to. NULL is not true.
+    pub fn matches(&self, row: &Row<'_>) -> Result<bool, EvalError> {
+        Ok(self.0.truth(row)? == Some(true))
+    }
+}
+
+impl FromStr for Filter {
+    type Err = FilterError;
+
+    fn from_str(text: &str) -> Result<Self, FilterError> {
+        Self::parse(text)
+    }
+}
+
+impl fmt::Display for Filter {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0.0)
+    }
+}
