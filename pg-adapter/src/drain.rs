@@ -23,6 +23,12 @@ const PIECE_BYTES: usize = 256 << 10;
 /// How often the outbox is cleaned, and acknowledgements are recorded while events flow.
 const CLEAN_INTERVAL: Duration = Duration::from_secs(1);
 
+/// After this long without an event, the last acknowledgement is recorded.
+const LULL: Duration = Duration::from_millis(100);
+
+/// The longest wait for commits, and so the longest that an idle adapter holds a snapshot.
+const IDLE_WAIT: Duration = Duration::from_millis(500);
+
 /// One claim's work.
 pub(crate) struct Drain<'a> {
     outbox: &'a mut Outbox,
@@ -75,7 +81,8 @@ impl<'a> Drain<'a> {
 
     /// Takes acknowledgements while it waits, and so learns at once if the broker goes away.
     async fn next_tick(&mut self, known_digest: Option<i64>) -> Result<(i64, Option<Tick>), Error> {
-        let mut next = pin!(self.outbox.next_tick(self.place.after_tick, known_digest));
+        let patience = if self.recorded == Some(self.place.sequence) { IDLE_WAIT } else { LULL };
+        let mut next = pin!(self.outbox.next_tick(self.place.after_tick, known_digest, patience));
         loop {
             tokio::select! {
                 biased;

@@ -24,9 +24,6 @@ const SESSION: &str = "
     SET tcp_keepalives_interval = 1;
     SET tcp_keepalives_count = 3";
 
-/// How long one wait for commits lasts, and so how long it holds a snapshot.
-const NEXT_TICK: &str = "SELECT * FROM tidings._next_tick($1, $2, '200 ms')";
-
 /// The server gathers a page before it sends it, so this bounds its memory and the wait for the first row.
 const PAGE_ROWS: u64 = 4096;
 
@@ -79,7 +76,7 @@ impl Outbox {
     pub async fn open(connection: Connection) -> Result<Self, Error> {
         let client = &connection.client;
         client.batch_execute(SESSION).await?;
-        let next_tick = client.prepare(NEXT_TICK).await?;
+        let next_tick = client.prepare("SELECT * FROM tidings._next_tick($1, $2, make_interval(secs => $3))").await?;
         let open_batch = client.prepare(&format!("SELECT tidings._open_batch($1, $2, {MAX_EVENT_BYTES})")).await?;
         Ok(Self { connection, next_tick, open_batch, reading: false })
     }
@@ -135,10 +132,10 @@ impl Outbox {
         rows.iter().map(version).collect()
     }
 
-    /// The catalog's digest, and the tick after tick `after`. There is no tick if nothing committed during a short wait,
-    /// which ends early when the digest is not `known_digest`.
-    pub async fn next_tick(&self, after: i64, known_digest: Option<i64>) -> Result<(i64, Option<Tick>), Error> {
-        let row = self.connection.client.query_one(&self.next_tick, &[&after, &known_digest]).await?;
+    /// The catalog's digest, and the tick after tick `after`. There is no tick if nothing committed within `patience`.
+    /// The wait ends early when the digest is not `known_digest`.
+    pub async fn next_tick(&self, after: i64, known_digest: Option<i64>, patience: Duration) -> Result<(i64, Option<Tick>), Error> {
+        let row = self.connection.client.query_one(&self.next_tick, &[&after, &known_digest, &patience.as_secs_f64()]).await?;
         let tick = |id| -> Result<Tick, Error> {
             let (first, count) = (unsigned(&row, "first")?, unsigned(&row, "count")?);
             Ok(Tick { id, first, count, mark: Mark(unsigned(&row, "mark")?) })

@@ -1,7 +1,6 @@
 //! Turns an outbox row into a record. The record depends on nothing but the row and the source's name, so it is the same
 //! whenever the row is sent again.
 
-use serde::de::IgnoredAny;
 use sha2::{Digest, Sha256};
 use tidings_model::{
     EventId, Timestamp,
@@ -55,10 +54,7 @@ impl<'a> OutboxRow<'a> {
     /// Appends the row's record to `out`. An event that cannot be carried becomes a fault, which keeps its position.
     pub fn encode(&self, seed: IdSeed, sequence: u64, version: &Version, out: &mut Vec<u8>) {
         let checked = version.unreadable.clone().map_or_else(|| self.checked_data(), Err);
-        let data = match &checked {
-            Ok(json) => json.as_bytes(),
-            Err(reason) => reason.as_bytes(),
-        };
+        let (Ok(data) | Err(data)) = checked.as_ref().copied().map_err(String::as_str);
         let record = Record {
             sequence,
             version: version.event_type.version(),
@@ -66,29 +62,17 @@ impl<'a> OutboxRow<'a> {
             id: Some(self.id(seed)),
             txid: Some(self.xid),
             fault: checked.is_err(),
-            data,
+            data: data.as_bytes(),
         };
         record.encode(out);
-        // An attribute of type json keeps its line breaks, but events travel one to a line. In valid JSON a line break
-        // is only ever white space.
-        let data_at = out.len() - data.len();
-        for line_break in memchr::memchr2_iter(b'\n', b'\r', data) {
-            out[data_at + line_break] = b' ';
-        }
     }
 
-    /// Brokers pass data on unread, and a rule's author can write any text to the outbox, so it is checked here.
+    /// Conversion to UTF-8 can carry data over the limit after the server has measured it, so it is measured again.
     fn checked_data(&self) -> Result<&'a str, String> {
-        // Conversion to UTF-8 can carry data over the limit after the server has measured it.
-        let Some(data) = self.data.filter(|data| data.len() <= MAX_EVENT_BYTES) else {
+        self.data.filter(|data| data.len() <= MAX_EVENT_BYTES).ok_or_else(|| {
             let bytes = self.data.map_or(self.stored_bytes.unsigned_abs() as usize, str::len);
-            return Err(format!("the event has {bytes} bytes of data, and the limit is {MAX_EVENT_BYTES}"));
-        };
-        if data.starts_with('{') && data.ends_with('}') && serde_json::from_str::<IgnoredAny>(data).is_ok() {
-            Ok(data)
-        } else {
-            Err("the event's data is not a JSON object".into())
-        }
+            format!("the event has {bytes} bytes of data, and the limit is {MAX_EVENT_BYTES}")
+        })
     }
 
     fn id(&self, seed: IdSeed) -> EventId {

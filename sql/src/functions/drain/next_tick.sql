@@ -24,6 +24,7 @@ DECLARE
     xids int8multirange;
     last_serial bigint;
     pending bigint;
+    slept boolean;
 BEGIN
     SELECT * INTO STRICT previous FROM tidings._ticks AS t WHERE t.id = after;
     SELECT * INTO tick FROM tidings._ticks AS t WHERE t.id = after + 1;
@@ -44,8 +45,9 @@ BEGIN
             examined := snapshot;
         END IF;
         EXIT WHEN digest IS DISTINCT FROM known_digest OR clock_timestamp() >= deadline;
-        -- A millisecond while events flow, rising to five after a quarter of a second without one.
-        PERFORM pg_sleep(least(0.0049, greatest(0.0009, date_part('epoch', clock_timestamp() - previous.at) / 50)));
+        -- A millisecond while events flow, rising to eight after 0.4 s without one: waking is most of an idle adapter's
+        -- cost. An assignment is cheaper than PERFORM, which starts the executor.
+        slept := pg_sleep(least(0.0079, greatest(0.0009, date_part('epoch', clock_timestamp() - previous.at) / 50))) IS NULL;
     END LOOP;
 
     digest := coalesce(digest, tidings._catalog_digest());
