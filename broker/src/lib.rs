@@ -1,1 +1,33 @@
-//! The Tidings broker: log, subscriptions and HTTP.
+//! The Tidings broker. It keeps each source's events in a checksummed log, acknowledges them once they are synced,
+//! and delivers them over HTTP and the native protocol, on one port.
+//!
+//! ```no_run
+//! # async fn example() -> Result<(), tidings_broker::Error> {
+//! let broker = tidings_broker::Broker::start(tidings_broker::Config::new("tidings-data")).await?;
+//! println!("listening on {}", broker.address());
+//! broker.shutdown().await
+//! # }
+//! ```
+
+mod advertise;
+mod catalog;
+mod claim;
+mod config;
+mod data_folder;
+mod delivery;
+mod error;
+mod health;
+mod http;
+mod log;
+mod native;
+mod node;
+mod promise;
+mod publish;
+mod retention;
+mod server;
+mod sources;
+mod store;
+
+pub use config::Config;
+pub use error::Error;
+pub use server::Broker;

@@ -47,6 +47,11 @@ impl<T> Event<T> {
         self.borrowed().write_json(numbers, out);
     }
 
+    /// Appends it to `out` as a `<hermes>` document on one line.
+    pub fn write_xml(&self, out: &mut Vec<u8>) {
+        self.borrowed().write_xml(out);
+    }
+
     fn borrowed(&self) -> EventRef<'_> {
         let Self { id, position, time, txid, .. } = *self;
         EventRef { id, source: &self.source, position, time, txid, event_type: &self.event_type, data: &self.json }

@@ -47,5 +47,5 @@ pub use subscribe::{Messages, Subscribe, Subscription};
 pub use tidings_model::{
     AdvertisementInfo, Attribute, Cursor, EventId, EventType, Gap, GapCause, Incarnation, Notice, Numbers, OnGap,
     Position, Receipt, Refusal, RefusalCode, SourceInfo, SourceKind, SourceName, Start, Timestamp, TypeInfo, Until,
-    VersionId,
+    VersionId, filter::attr,
 };

@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{EventType, Incarnation, SourceName, Timestamp, VersionId};
+use crate::{EventType, Incarnation, SourceName, Timestamp, VersionId, input::InputError};
 
 /// An advertised type.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -129,6 +129,13 @@ impl Refusal {
     /// A refusal that concerns no particular row.
     pub fn new(code: RefusalCode, detail: impl fmt::Display) -> Self {
         Self { code, detail: detail.to_string(), row: None, attribute: None }
+    }
+}
+
+impl From<InputError> for Refusal {
+    fn from(error: InputError) -> Self {
+        let attribute = error.attribute().map(String::from);
+        Self { row: error.row(), attribute, ..Self::new(RefusalCode::Invalid, error) }
     }
 }
 

@@ -134,8 +134,17 @@ impl Outbox {
 
     /// The catalog's digest, and the tick after tick `after`. There is no tick if nothing committed within `patience`.
     /// The wait ends early when the digest is not `known_digest`.
-    pub async fn next_tick(&self, after: i64, known_digest: Option<i64>, patience: Duration) -> Result<(i64, Option<Tick>), Error> {
-        let row = self.connection.client.query_one(&self.next_tick, &[&after, &known_digest, &patience.as_secs_f64()]).await?;
+    pub async fn next_tick(
+        &self,
+        after: i64,
+        known_digest: Option<i64>,
+        patience: Duration,
+    ) -> Result<(i64, Option<Tick>), Error> {
+        let row = self
+            .connection
+            .client
+            .query_one(&self.next_tick, &[&after, &known_digest, &patience.as_secs_f64()])
+            .await?;
         let tick = |id| -> Result<Tick, Error> {
             let (first, count) = (unsigned(&row, "first")?, unsigned(&row, "count")?);
             Ok(Tick { id, first, count, mark: Mark(unsigned(&row, "mark")?) })

@@ -1,0 +1,210 @@
+//! Events from a source that numbers them itself, as a database does. One connection writes such a source at a time.
+//!
+//! Its events are committed already, so none is refused for what it contains: one that cannot be carried keeps its
+//! position and becomes a fault.
+
+use std::{
+    collections::{HashMap, hash_map},
+    sync::Arc,
+    time::Instant,
+};
+
+use parking_lot::Mutex;
+use serde::de::IgnoredAny;
+use tidings_model::{
+    EventType, Mark, Position, Refusal, RefusalCode, SourceKind, SourceName, VersionId,
+    record::{self, MAX_EVENT_BYTES, Record},
+    wire::{Begin, CLAIM_LEASE, Head, Offer},
+};
+
+use crate::{
+    advertise,
+    log::{Log, Pieces, Tip},
+    node::{Node, blocking},
+    promise::Promise,
+};
+
+/// Who holds each source.
+#[derive(Default)]
+pub(crate) struct Claims(Mutex<HashMap<SourceName, Arc<Mutex<Holder>>>>);
+
+/// One connection's hold on a source. Dropping it frees the source.
+pub(crate) struct Claim {
+    node: Arc<Node>,
+    source: SourceName,
+    holder: Arc<Mutex<Holder>>,
+    log: Option<Arc<Log>>,
+    promises: HashMap<VersionId, Promise>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Holder {
+    /// The broker is working on its requests, and cannot tell whether it is alive.
+    Busy,
+    SilentSince(Instant),
+    Gone,
+}
+
+impl Holder {
+    fn is_alive(self) -> bool {
+        self == Self::Busy || matches!(self, Self::SilentSince(since) if since.elapsed() < CLAIM_LEASE)
+    }
+}
+
+impl Claims {
+    pub(crate) fn is_held(&self, source: &str) -> bool {
+        self.0.lock().get(source).is_some_and(|holder| holder.lock().is_alive())
+    }
+
+    fn take(&self, source: &SourceName) -> Result<Arc<Mutex<Holder>>, Refusal> {
+        let mut claims = self.0.lock();
+        if let Some(earlier) = claims.get(source) {
+            let mut earlier = earlier.lock();
+            if earlier.is_alive() {
+                return Err(Refusal::new(RefusalCode::Held, format!("source {source} already has a live adapter")));
+            }
+            *earlier = Holder::Gone;
+        }
+        let holder = Arc::new(Mutex::new(Holder::Busy));
+        claims.insert(source.clone(), holder.clone());
+        Ok(holder)
+    }
+}
+
+impl Claim {
+    /// Takes `source`, and gives the end of its log once all that an earlier holder sent is on disk.
+    pub(crate) async fn take(node: &Arc<Node>, source: SourceName) -> Result<(Self, Option<Head>), Refusal> {
+        let holder = node.claims.take(&source)?;
+        let claim = Self { node: node.clone(), source, holder, log: None, promises: HashMap::new() };
+        let Some(source) = node.sources.get(&claim.source) else { return Ok((claim, None)) };
+        source.admit(SourceKind::Database)?;
+        let Tip { sequence, mark, .. } = source.current().settle().await?;
+        Ok((claim, Some(Head { position: source.current().position(sequence), mark })))
+    }
+
+    /// The holder has been heard from. Until [`Self::listen`], nobody can take the source from it.
+    pub(crate) fn heard(&self) -> Result<(), Refusal> {
+        let mut holder = self.holder.lock();
+        if *holder == Holder::Gone {
+            let detail = format!("this adapter was silent too long, and another has taken source {}", self.source);
+            return Err(Refusal::new(RefusalCode::Unavailable, detail));
+        }
+        *holder = Holder::Busy;
+        Ok(())
+    }
+
+    /// The broker waits for the holder, whose silence counts from now.
+    pub(crate) fn listen(&self) {
+        let mut holder = self.holder.lock();
+        if *holder == Holder::Busy {
+            *holder = Holder::SilentSince(Instant::now());
+        }
+    }
+
+    /// Settles which log the appends go to, as [`Begin`] describes.
+    pub(crate) async fn begin(
+        &mut self,
+        Begin { after: Head { position, mark }, parent }: Begin,
+    ) -> Result<(), Refusal> {
+        if position.sequence.max(parent.map_or(0, |parent| parent.sequence)) > Position::MAX_SEQUENCE {
+            return Err(Refusal::new(RefusalCode::Invalid, "a sequence number is out of range"));
+        }
+        let (node, name) = (&self.node, self.source.clone());
+        let source = node.sources.get(&name);
+        let current = source.as_ref().map(|source| source.current().clone());
+        let tip = match &current {
+            Some(log) => Some(log.settle().await?),
+            None => None,
+        };
+        self.log = Some(match current.zip(tip) {
+            Some((log, tip)) if log.incarnation == position.incarnation => {
+                if position.sequence > tip.sequence {
+                    source.map_or(Ok(()), |source| source.admit(SourceKind::Database))?;
+                    tracing::warn!("source {name} no longer has events {} to {}", tip.sequence + 1, position.sequence);
+                    let (skipping, tip) = (log.clone(), Tip { sequence: position.sequence, mark, ..tip });
+                    blocking(node, move |_| skipping.skip_to(tip)).await?;
+                    node.disk.feed.interrupt();
+                } else if (position.sequence, mark) != (tip.sequence, tip.mark) {
+                    let detail =
+                        format!("the broker has another history of source {name}, up to event {}", tip.sequence);
+                    return Err(Refusal::new(RefusalCode::Forked, detail));
+                }
+                log
+            }
+            earlier => {
+                let source = blocking(node, move |node| node.sources.begin(&name, position, mark, parent)).await?;
+                if earlier.is_some() {
+                    tracing::warn!("source {} goes on as incarnation {}", self.source, position.incarnation);
+                    node.disk.feed.interrupt();
+                }
+                source.current().clone()
+            }
+        });
+        Ok(())
+    }
+
+    pub(crate) async fn offer(&mut self, current: Vec<Offer>, retired: Vec<EventType>) -> Result<(), Refusal> {
+        self.promises.clear();
+        advertise::replace_offers(&self.node, self.source.clone(), current, retired).await
+    }
+
+    /// Appends records, and gives the log and the sequence number to wait for.
+    pub(crate) async fn append(
+        &mut self,
+        previous: Mark,
+        mark: Mark,
+        bytes: &[u8],
+    ) -> Result<(Arc<Log>, u64), Refusal> {
+        let invalid = |detail: &str| Refusal::new(RefusalCode::Invalid, detail);
+        let log = self.log.clone().ok_or_else(|| invalid("an append must follow a begin"))?;
+        let first = Record::decode(bytes).map_err(|error| invalid(&error.to_string()))?.0.sequence;
+        let after = first.checked_sub(1).filter(|after| *after < Position::MAX_SEQUENCE);
+        let after = after.ok_or_else(|| invalid("a sequence number is out of range"))?;
+
+        let mut pieces = Pieces::new(bytes.len());
+        for (sequence, record) in (first..).zip(record::records(bytes)) {
+            let (record, _) = record.map_err(|error| invalid(&error.to_string()))?;
+            if record.sequence != sequence {
+                return Err(invalid("the records of an append must be numbered consecutively"));
+            }
+            let promise = match self.promises.entry(record.version) {
+                hash_map::Entry::Occupied(known) => known.into_mut(),
+                hash_map::Entry::Vacant(new) => {
+                    let event_type = self.node.catalog.version(record.version)?;
+                    self.node.carry(event_type.name(), &log).await?;
+                    new.insert(Promise::of(&self.node.catalog, &self.source, event_type))
+                }
+            };
+            match if record.fault {
+                Ok(())
+            } else {
+                check(&record).and_then(|()| promise.check(log.incarnation, &record))
+            } {
+                Ok(()) => pieces.push(&record),
+                Err(why) => pieces.push(&Record { fault: true, data: why.as_bytes(), ..record }),
+            }
+        }
+        let last = log.append_numbered((after, previous), mark, pieces).await?;
+        Ok((log, last))
+    }
+}
+
+impl Drop for Claim {
+    fn drop(&mut self) {
+        let mut claims = self.node.claims.0.lock();
+        if claims.get(&self.source).is_some_and(|holder| Arc::ptr_eq(holder, &self.holder)) {
+            claims.remove(&self.source);
+        }
+    }
+}
+
+/// Data is copied into subscribers' streams as it is, so it must not be able to break their syntax.
+fn check(record: &Record<'_>) -> Result<(), String> {
+    if record.data.len() > MAX_EVENT_BYTES {
+        return Err(format!("the event has {} bytes, past the limit of {MAX_EVENT_BYTES}", record.data.len()));
+    }
+    match str::from_utf8(record.data) {
+        Ok(json) if json.starts_with('{') && serde_json::from_str::<IgnoredAny>(json).is_ok() => Ok(()),
+        _ => Err("the event's data is not a JSON object".into()),
+    }
+}

@@ -1,0 +1,37 @@
+//! A broker's settings.
+
+use std::{
+    net::{Ipv4Addr, SocketAddr},
+    path::PathBuf,
+    time::Duration,
+};
+
+/// What a [`Broker`](crate::Broker) starts with. Make one with [`Config::new`], then set its fields.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Config {
+    /// The folder of its data, which is made if need be.
+    pub data: PathBuf,
+    /// Where it listens; by default `127.0.0.1:8433`.
+    pub listen: SocketAddr,
+    /// Its name, which is also the source of anonymous publishes. By default the one that the folder had last, or a
+    /// new one.
+    pub name: Option<String>,
+    /// How long it keeps an event, at least; by default 7 days.
+    pub retain: Duration,
+    /// The most bytes of all logs together. Past it the oldest events go, whatever their age. By default no limit.
+    pub retain_bytes: Option<u64>,
+}
+
+impl Config {
+    /// The defaults, with the data in `data`.
+    pub fn new(data: impl Into<PathBuf>) -> Self {
+        Self {
+            data: data.into(),
+            listen: (Ipv4Addr::LOCALHOST, 8433).into(),
+            name: None,
+            retain: Duration::from_secs(7 * 24 * 3600),
+            retain_bytes: None,
+        }
+    }
+}

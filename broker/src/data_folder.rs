@@ -1,0 +1,105 @@
+//! The folder that a broker owns. Only one broker has it at a time.
+//!
+//! ```text
+//! lock          held while a broker runs
+//! broker.json   the folder's format and the broker's name
+//! state.redb    types, sources and idempotency keys
+//! logs/         a folder for each incarnation of each source
+//! ```
+
+use std::{
+    fs::{self, DirBuilder, File, TryLockError},
+    io::{self, Write},
+    os::unix::fs::DirBuilderExt,
+    path::{Path, PathBuf},
+};
+
+use serde::{Deserialize, Serialize};
+use tidings_model::{Incarnation, SourceName};
+
+use crate::{Error, error::newer_format};
+
+const FORMAT: u32 = 1;
+
+pub(crate) struct DataFolder {
+    pub(crate) name: SourceName,
+    pub(crate) state: PathBuf,
+    pub(crate) logs: PathBuf,
+    lock: File,
+}
+
+#[derive(PartialEq, Serialize, Deserialize)]
+struct Identity {
+    format: u32,
+    name: SourceName,
+}
+
+impl DataFolder {
+    pub(crate) fn open(path: &Path, name: Option<&str>) -> Result<Self, Error> {
+        let name: Option<SourceName> = name.map(str::parse).transpose()?;
+        let (state, logs, identity_path) = (path.join("state.redb"), path.join("logs"), path.join("broker.json"));
+        // Events are other people's data.
+        DirBuilder::new().recursive(true).mode(0o700).create(&logs).map_err(Error::at(path))?;
+        let lock = File::create(path.join("lock")).map_err(Error::at(path))?;
+        match lock.try_lock() {
+            Ok(()) => {}
+            Err(TryLockError::WouldBlock) => return Err(Error::Locked(path.into())),
+            Err(TryLockError::Error(cause)) => return Err(Error::at(path)(cause)),
+        }
+
+        let stored = read_identity(&identity_path).map_err(Error::at(&identity_path))?;
+        let name = match name.or_else(|| stored.as_ref().map(|stored| stored.name.clone())) {
+            Some(name) => name,
+            None => format!("broker-{:06x}", Incarnation::random().0 >> 40).parse()?,
+        };
+        let identity = Identity { format: FORMAT, name };
+        if stored.as_ref() != Some(&identity) {
+            write_identity(path, &identity_path, &identity).map_err(Error::at(&identity_path))?;
+        }
+        if !state.exists() && fs::read_dir(&logs).map_err(Error::at(&logs))?.next().is_some() {
+            let cause = io::Error::other("it is missing, and the logs beside it cannot be read without it");
+            return Err(Error::at(&state)(cause));
+        }
+        Ok(Self { name: identity.name, state, logs, lock })
+    }
+}
+
+impl Drop for DataFolder {
+    fn drop(&mut self) {
+        // Closing is not enough while a child process that is just starting shares the descriptor.
+        let _ = self.lock.unlock();
+    }
+}
+
+/// Makes the names in `folder` durable.
+pub(crate) fn sync_folder(folder: &Path) -> io::Result<()> {
+    File::open(folder)?.sync_all()
+}
+
+fn read_identity(path: &Path) -> io::Result<Option<Identity>> {
+    #[derive(Deserialize)]
+    struct Versioned {
+        format: u32,
+    }
+
+    let bytes = match fs::read(path) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
+        bytes => bytes?,
+    };
+    match serde_json::from_slice::<Versioned>(&bytes)?.format {
+        FORMAT => Ok(Some(serde_json::from_slice(&bytes)?)),
+        other => Err(newer_format(other, FORMAT)),
+    }
+}
+
+fn write_identity(folder: &Path, path: &Path, identity: &Identity) -> io::Result<()> {
+    let draft = path.with_extension("new");
+    let mut file = File::create(&draft)?;
+    writeln!(file, "{}", serde_json::to_string(identity)?)?;
+    file.sync_all()?;
+    fs::rename(draft, path)?;
+    sync_folder(folder)?;
+    // The folder may be new too. Its parent need not be readable.
+    let _ = sync_folder(&folder.join(".."));
+    Ok(())
+}

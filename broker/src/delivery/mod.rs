@@ -1,0 +1,41 @@
+//! Delivery. A subscription is a cursor that reads the logs; live delivery is only a shortcut for one that has caught
+//! up, and on any doubt it goes back to the logs. Every range of positions is accounted for, matching or not.
+
+mod live;
+mod replay;
+mod select;
+mod start;
+mod subscription;
+
+use bytes::Bytes;
+use tidings_model::{Cursor, Notice, Position, SourceName, wire::Range};
+
+pub(crate) use self::{
+    live::{Live, dispatch},
+    subscription::{Subscription, open},
+};
+
+/// One item of a subscription's stream.
+#[derive(Debug)]
+pub(crate) enum Step {
+    /// The records of a range that match.
+    Range(Range, Bytes),
+    Notice(Notice),
+}
+
+impl Step {
+    /// Moves the cursor past this step.
+    pub(crate) fn advance(&self, cursor: &mut Cursor) {
+        match self {
+            Self::Range(range, _) => cursor.advance(&range.source, range.position(range.upto)),
+            Self::Notice(notice) => notice.advance(cursor),
+        }
+    }
+
+    fn range(source: &SourceName, after: Position, upto: u64, records: Bytes) -> Self {
+        Self::Range(
+            Range { source: source.clone(), incarnation: after.incarnation, after: after.sequence, upto },
+            records,
+        )
+    }
+}

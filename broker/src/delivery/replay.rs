@@ -1,0 +1,128 @@
+//! Bringing a cursor forward from the logs, one stretch at a time. It blocks.
+
+use std::{io, sync::Arc};
+
+use bytes::Bytes;
+use tidings_model::{Gap, GapCause, Notice, OnGap, Position, SourceKind, SourceName, Timestamp};
+
+use super::{
+    Step,
+    select::{self, Candidates, Selector},
+    start::{self, CLOCK_SKEW},
+};
+use crate::{
+    catalog::Catalog,
+    log::{Batch, Log, Read},
+    sources::{Source, Stretch},
+};
+
+/// What one subscription wants of the logs.
+pub(super) struct Replay {
+    pub(super) type_name: String,
+    pub(super) selector: Selector,
+    pub(super) on_gap: OnGap,
+    /// The instant at which the subscription's cursor began.
+    pub(super) began: Timestamp,
+    /// Nothing appended after this is wanted.
+    pub(super) until: Option<Timestamp>,
+}
+
+/// One source, and how far it is to be read.
+#[derive(Clone)]
+pub(super) struct Goal {
+    pub(super) source: Arc<Source>,
+    /// A position before its first event of the type.
+    pub(super) carried: Position,
+    pub(super) head: Position,
+}
+
+impl Replay {
+    /// The next steps from `position` towards `goal`; none if there is nothing more to read.
+    pub(super) fn next(&mut self, catalog: &Catalog, goal: &Goal, position: Option<Position>) -> Vec<Step> {
+        let name = &goal.source.current().source;
+        self.try_next(catalog, goal, position).unwrap_or_else(|cause| {
+            tracing::error!("cannot read the log of source {name}: {cause}");
+            vec![Step::Notice(Notice::fatal(format!("the broker cannot read source {name}: {cause}"), None))]
+        })
+    }
+
+    fn try_next(&mut self, catalog: &Catalog, goal: &Goal, position: Option<Position>) -> io::Result<Vec<Step>> {
+        let Goal { source, carried, head } = goal;
+        let name = &source.current().source;
+        let Some(position) = position else {
+            let start = start::at_time(source, *carried, self.began.minus(CLOCK_SKEW))?;
+            return Ok(vec![Step::range(name, start, start.sequence, Bytes::new())]);
+        };
+        let [Stretch { log, .. }, later @ ..] = source.line_from(position.incarnation) else {
+            return Ok(self.leave_unknown(source, position));
+        };
+        let upto = if later.is_empty() { head.sequence } else { log.tip().sequence };
+        if position.sequence < upto {
+            return match log.read(position.sequence, upto)? {
+                Read::Batches(batches) => self.select(catalog, log, position, &batches),
+                Read::Gap { last, cause } => Ok(vec![self.gap(name, position, Some(last), cause)]),
+            };
+        }
+        Ok(match later.first() {
+            Some(next) => self.fork(position, next),
+            // A database sends again what a broker lacks. Other sources would give these numbers to new events.
+            None if position.sequence > log.tip().sequence && source.kind != SourceKind::Database => {
+                let detail = format!(
+                    "the cursor is at event {} of source {name}, but its log ends at {upto}: the broker's data was \
+                     put back to an older copy; start again from a time",
+                    position.sequence
+                );
+                vec![Step::Notice(Notice::fatal(detail, None))]
+            }
+            None => Vec::new(),
+        })
+    }
+
+    fn select(&mut self, catalog: &Catalog, log: &Log, position: Position, batches: &[Batch]) -> io::Result<Vec<Step>> {
+        let (mut selected, mut upto, mut misfit) = (Vec::new(), position.sequence, None);
+        for batch in batches.iter().take_while(|batch| self.until.is_none_or(|until| batch.tip.time <= until)) {
+            let versions = select::versions(catalog, &batch.records).map_err(io::Error::other)?;
+            let selection =
+                self.selector.select(&Candidates::new(&self.type_name, log, &versions, &batch.records, upto));
+            selected.push(selection.records);
+            misfit = selection.misfit;
+            upto = misfit.as_ref().map_or(batch.tip.sequence, |(sequence, _)| sequence - 1);
+            if misfit.is_some() {
+                break;
+            }
+        }
+        let records = if selected.len() == 1 { selected.remove(0) } else { selected.concat().into() };
+        let range = (upto > position.sequence).then(|| Step::range(&log.source, position, upto, records));
+        let stop = misfit.map(|(sequence, why)| Notice::fatal(why, Some((log.source.clone(), log.position(sequence)))));
+        Ok(range.into_iter().chain(stop.map(Step::Notice)).collect())
+    }
+
+    /// Goes on from an incarnation that this broker never held.
+    fn leave_unknown(&self, source: &Source, position: Position) -> Vec<Step> {
+        let is_child = |next: &&Stretch| next.parent.is_some_and(|parent| parent.incarnation == position.incarnation);
+        if let Some(child) = source.line.iter().find(is_child) {
+            return self.fork(position, child);
+        }
+        let mut steps = vec![self.gap(&source.current().source, position, None, GapCause::Lost)];
+        steps.extend(self.fork(position, &source.line[0]));
+        steps
+    }
+
+    /// Goes on from the end of one incarnation to the next, which numbers on from where it left its parent.
+    fn fork(&self, position: Position, Stretch { log, parent }: &Stretch) -> Vec<Step> {
+        let missed =
+            parent.filter(|parent| parent.incarnation == position.incarnation && parent.sequence > position.sequence);
+        let gap = missed.map(|parent| self.gap(&log.source, position, Some(parent.sequence), GapCause::Lost));
+        let start = log.position(parent.map_or(0, |parent| parent.sequence).min(log.start));
+        gap.into_iter().chain([Step::Notice(Notice::fork(log.source.clone(), start, *parent))]).collect()
+    }
+
+    fn gap(&self, source: &SourceName, after: Position, last: Option<u64>, cause: GapCause) -> Step {
+        let (source, skipped) = (source.clone(), self.on_gap == OnGap::Skip);
+        let gap = Gap { source, incarnation: after.incarnation, first: after.sequence + 1, last, cause, skipped };
+        if cause == GapCause::Damaged {
+            tracing::error!("the log of source {} is damaged from event {} on", gap.source, gap.first);
+        }
+        Step::Notice(Notice::Gap(gap))
+    }
+}

@@ -1,0 +1,117 @@
+//! Which events of a batch a subscription gets. Replay and live delivery both decide it here.
+
+use std::{collections::HashMap, sync::Arc};
+
+use bytes::Bytes;
+use tidings_model::{
+    EventRef, EventType, Refusal, VersionId,
+    filter::{BoundFilter, Filter, Row},
+    record::{self, Record},
+};
+
+use crate::{catalog::Catalog, log::Log};
+
+/// One subscription's filter, bound to each version as it is met.
+#[derive(Clone)]
+pub(super) struct Selector {
+    filter: Option<Filter>,
+    bound: Vec<(VersionId, Arc<BoundFilter>)>,
+}
+
+/// The events of one type in a batch, read once for all who want them.
+pub(super) struct Candidates<'a> {
+    events: Vec<Candidate<'a>>,
+    /// The batch's records, if every one of them is a candidate.
+    whole: Option<&'a Bytes>,
+}
+
+struct Candidate<'a> {
+    record: Record<'a>,
+    encoded: &'a [u8],
+    event_type: &'a EventType,
+    row: Row<'a>,
+}
+
+pub(super) struct Selection {
+    pub(super) records: Bytes,
+    /// The event at which selecting stopped, because the filter does not fit its version, and why not.
+    pub(super) misfit: Option<(u64, String)>,
+}
+
+/// The versions that `records` name.
+pub(super) fn versions(catalog: &Catalog, records: &[u8]) -> Result<HashMap<VersionId, EventType>, Refusal> {
+    let (mut versions, mut last) = (HashMap::new(), None);
+    for (record, _) in record::records(records).flatten() {
+        if last.replace(record.version) != Some(record.version) && !versions.contains_key(&record.version) {
+            versions.insert(record.version, catalog.version(record.version)?);
+        }
+    }
+    Ok(versions)
+}
+
+impl<'a> Candidates<'a> {
+    /// The events of `type_name` after sequence number `after`.
+    pub(super) fn new(
+        type_name: &str,
+        log: &'a Log,
+        versions: &'a HashMap<VersionId, EventType>,
+        records: &'a Bytes,
+        after: u64,
+    ) -> Self {
+        let wanted: Vec<_> = versions.values().filter(|version| version.name() == type_name).collect();
+        let (mut events, mut whole) = (Vec::new(), Some(records));
+        for (record, encoded) in record::records(records).flatten() {
+            match wanted.iter().find(|wanted| wanted.version() == record.version && record.sequence > after) {
+                Some(event_type) => {
+                    let row = Row::new(EventRef::new(&log.source, log.incarnation, event_type, &record));
+                    events.push(Candidate { record, encoded, event_type, row });
+                }
+                None => whole = None,
+            }
+        }
+        Self { events, whole }
+    }
+}
+
+impl Selector {
+    pub(super) fn new(filter: Option<Filter>) -> Self {
+        Self { filter, bound: Vec::new() }
+    }
+
+    /// An event on which the filter fails becomes a fault, for this subscriber alone. Faults reach every subscriber of
+    /// their type, since nobody can tell whether they would have matched.
+    pub(super) fn select(&mut self, candidates: &Candidates<'_>) -> Selection {
+        if let (None, Some(whole)) = (&self.filter, candidates.whole) {
+            return Selection { records: whole.clone(), misfit: None };
+        }
+        let mut records = Vec::new();
+        for event in &candidates.events {
+            let verdict = match self.bound_to(event.event_type) {
+                Ok(Some(filter)) if !event.record.fault => filter.matches(&event.row),
+                Ok(_) => Ok(true),
+                Err(why) => return Selection { records: records.into(), misfit: Some((event.record.sequence, why)) },
+            };
+            match verdict {
+                Ok(true) => records.extend_from_slice(event.encoded),
+                Ok(false) => {}
+                Err(error) => {
+                    let why = format!("the filter failed: {error}");
+                    Record { fault: true, data: why.as_bytes(), ..event.record }.encode(&mut records);
+                }
+            }
+        }
+        Selection { records: records.into(), misfit: None }
+    }
+
+    fn bound_to(&mut self, event_type: &EventType) -> Result<Option<&BoundFilter>, String> {
+        let Some(filter) = &self.filter else { return Ok(None) };
+        let version = event_type.version();
+        let known = self.bound.iter().rposition(|(known, _)| *known == version).unwrap_or(self.bound.len());
+        if known == self.bound.len() {
+            let misfit =
+                |error| format!("type {} has changed, and the filter does not fit it: {error}", event_type.name());
+            self.bound.push((version, filter.bind(event_type).map_err(misfit)?.into()));
+        }
+        Ok(Some(&self.bound[known].1))
+    }
+}

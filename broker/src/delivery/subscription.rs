@@ -1,0 +1,239 @@
+//! One subscription, from its request to its last step: arm the inbox, read the logs up to where they then ended,
+//! follow the inbox, and start over whenever it is disarmed.
+
+use std::{collections::VecDeque, pin::Pin, sync::Arc, time::Duration};
+
+use bytes::{Buf, Bytes};
+use parking_lot::Mutex;
+use tidings_model::{
+    Cursor, Notice, Refusal, RefusalCode, SourceName, Start, Timestamp, Until, filter::Filter, record::Record,
+    wire::Subscribe,
+};
+use tokio::{
+    sync::Semaphore,
+    time::{Instant, Sleep, sleep},
+};
+
+use super::{
+    Step,
+    live::{Delivery, Listener},
+    replay::{Goal, Replay},
+    select::Selector,
+    start,
+};
+use crate::node::{Node, blocking};
+
+/// Progress through silence is told after the first of these, then ever more rarely up to the second, so that
+/// subscriptions which match nothing cost almost nothing.
+const SILENCE: (Duration, Duration) = (Duration::from_secs(1), Duration::from_secs(30));
+
+/// Bounds the threads and the memory that replays use, however many subscribers are behind.
+static READS: Semaphore = Semaphore::const_new(8);
+
+pub(crate) struct Subscription {
+    node: Arc<Node>,
+    type_name: String,
+    until: Option<Until>,
+    /// A filter that has not met its type yet.
+    unchecked: Option<Filter>,
+    /// Right after the last step given.
+    cursor: Cursor,
+    steps: VecDeque<Step>,
+    state: State,
+    ready: bool,
+    listener: Listener,
+    replay: Arc<Mutex<Replay>>,
+    silence: (Pin<Box<Sleep>>, Duration),
+}
+
+enum State {
+    Behind,
+    Replaying { goals: VecDeque<Goal>, last_round: bool },
+    Live,
+    Ended,
+}
+
+/// Checks a request and fixes its cursor. From then on every later event that matches is sure to be in the stream.
+pub(crate) async fn open(node: &Arc<Node>, request: Subscribe) -> Result<Subscription, Refusal> {
+    let Subscribe { type_name, filter, from, until, on_gap, wait, resumed } = request;
+    let invalid = |error| Refusal::new(RefusalCode::Invalid, error);
+    let filter =
+        filter.as_deref().filter(|text| !text.trim().is_empty()).map(Filter::parse).transpose().map_err(invalid)?;
+
+    // The events of a withdrawn type, and of attributes that were dropped, can still be read.
+    let history = from != Start::Now;
+    let checked = check(node, &type_name, filter.as_ref().filter(|_| !resumed), history)?;
+    if !checked && !wait {
+        return Err(node.catalog.unknown_type(&type_name));
+    }
+
+    let name = type_name.clone();
+    let cursor = match from {
+        Start::Time(_) => blocking(node, move |node| start::cursor(node, &name, from)).await?,
+        _ => start::cursor(node, &name, from)?,
+    };
+    let missing = cursor.sources().filter(|source| node.sources.get(source).is_none());
+    let selector = Selector::new(filter.clone());
+    let replay = Replay {
+        type_name: type_name.clone(),
+        selector: selector.clone(),
+        on_gap,
+        began: cursor.began(),
+        until: end_time(until),
+    };
+    Ok(Subscription {
+        node: node.clone(),
+        until,
+        unchecked: filter.filter(|_| !checked),
+        steps: missing.map(|source| Step::Notice(Notice::unavailable(source.clone()))).collect(),
+        cursor,
+        state: State::Behind,
+        ready: false,
+        listener: Listener::new(node, &type_name, selector),
+        replay: Arc::new(Mutex::new(replay)),
+        silence: (Box::pin(sleep(SILENCE.0)), SILENCE.0),
+        type_name,
+    })
+}
+
+/// Whether the type is known. If it is, the filter must fit one of its advertised versions, or with `history` any.
+fn check(node: &Node, type_name: &str, filter: Option<&Filter>, history: bool) -> Result<bool, Refusal> {
+    let entry = node.catalog.entry(type_name);
+    let advertised = entry.advertisements.iter().map(|advertisement| &advertisement.version).rev();
+    let mut first_error = None;
+    for version in advertised.chain(entry.versions.iter().rev().filter(|_| history)) {
+        match filter
+            .map_or(Ok(Ok(())), |filter| node.catalog.version(*version).map(|version| filter.check(&version)))?
+        {
+            Ok(()) => return Ok(true),
+            Err(error) => drop(first_error.get_or_insert(error)),
+        }
+    }
+    first_error.map_or(Ok(false), |error| Err(Refusal::new(RefusalCode::Invalid, error)))
+}
+
+fn end_time(until: Option<Until>) -> Option<Timestamp> {
+    match until {
+        Some(Until::Time(time)) => Some(time),
+        _ => None,
+    }
+}
+
+impl Subscription {
+    /// The place right after the last step given.
+    pub(crate) fn cursor(&self) -> &Cursor {
+        &self.cursor
+    }
+
+    /// The next step; none after a fatal notice, or once the subscription has reached its end.
+    pub(crate) async fn next(&mut self) -> Option<Step> {
+        loop {
+            if let Some(step) = self.steps.pop_front() {
+                step.advance(&mut self.cursor);
+                if matches!(&step, Step::Notice(notice) if notice.is_fatal()) {
+                    (self.state, self.steps) = (State::Ended, VecDeque::new());
+                }
+                return Some(step);
+            }
+            match self.state {
+                State::Behind => self.begin_round(),
+                State::Replaying { .. } => self.replay().await,
+                State::Live => self.follow().await,
+                State::Ended => return None,
+            }
+        }
+    }
+
+    fn begin_round(&mut self) {
+        let last_round = self.until.is_some() && end_time(self.until).is_none_or(|end| Timestamp::now() > end);
+        if !last_round {
+            self.listener.arm();
+        }
+        if let Some(filter) = &self.unchecked {
+            match check(&self.node, &self.type_name, Some(filter), false) {
+                Ok(true) => self.unchecked = None,
+                Ok(false) => {}
+                Err(refusal) => self.steps.push_back(Step::Notice(Notice::fatal(refusal, None))),
+            }
+        }
+        let goal = |(name, carried): (&SourceName, &_)| {
+            let source = self.node.sources.get(name)?;
+            Some(Goal { head: source.current().head(), carried: *carried, source })
+        };
+        let goals = self.node.catalog.entry(&self.type_name).carriers.iter().filter_map(goal).collect();
+        self.state = State::Replaying { goals, last_round };
+    }
+
+    async fn replay(&mut self) {
+        let State::Replaying { goals, last_round } = &mut self.state else { return };
+        let Some(goal) = goals.pop_front() else {
+            if !std::mem::replace(&mut self.ready, true) {
+                self.steps.push_back(Step::Notice(Notice::Ready));
+            } else if *last_round {
+                self.steps.push_back(Step::Notice(Notice::Cursor));
+            }
+            self.state = if *last_round { State::Ended } else { State::Live };
+            return;
+        };
+        let position = self.cursor.position(&goal.source.current().source);
+        if position == Some(goal.head) {
+            return;
+        }
+        let (replay, towards) = (self.replay.clone(), goal.clone());
+        let _turn = READS.acquire().await;
+        let steps = blocking(&self.node, move |node| replay.lock().next(&node.catalog, &towards, position)).await;
+        if !steps.is_empty() {
+            // Sources take turns, so that a long one does not hold back the others.
+            goals.push_back(goal);
+        }
+        self.steps.extend(steps);
+    }
+
+    async fn follow(&mut self) {
+        let end = end_time(self.until);
+        tokio::select! {
+            biased;
+            delivery = self.listener.next() => {
+                let delivery = delivery.filter(|delivery| end.is_none_or(|end| delivery.appended <= end));
+                if delivery.and_then(|delivery| self.deliver(delivery)).is_none() {
+                    self.state = State::Behind;
+                }
+            }
+            () = &mut self.silence.0 => self.tell_silence(),
+            () = async { sleep(end.map_or(Duration::ZERO, |end| end.since(Timestamp::now()))).await }, if end.is_some() => {
+                self.state = State::Behind;
+            }
+        }
+    }
+
+    /// None if the cursor is not in the delivery's log.
+    fn deliver(&mut self, Delivery { log, after, upto, mut records, .. }: Delivery) -> Option<()> {
+        let position = self.cursor.position(&log.source).filter(|at| at.incarnation == log.incarnation)?;
+        if upto > position.sequence {
+            while after < position.sequence
+                && let Ok((record, length)) = Record::decode(&records)
+                && record.sequence <= position.sequence
+            {
+                records.advance(length);
+            }
+            self.steps.push_back(Step::range(&log.source, position, upto, records));
+        }
+        Some(())
+    }
+
+    fn tell_silence(&mut self) {
+        let silent = |name: &SourceName| {
+            let (position, source) = (self.cursor.position(name)?, self.node.sources.get(name)?);
+            let dispatched = source.line_from(position.incarnation).first()?.log.dispatched();
+            (dispatched > position.sequence).then(|| Step::range(name, position, dispatched, Bytes::new()))
+        };
+        let steps: Vec<_> = self.cursor.sources().filter_map(silent).collect();
+        // The inbox is looked at second: a match that was dispatched meanwhile would be in it.
+        if self.listener.is_quiet() && end_time(self.until).is_none_or(|end| Timestamp::now() <= end) {
+            self.steps.extend(steps);
+        }
+        let (timer, interval) = &mut self.silence;
+        *interval = (*interval * 2).min(SILENCE.1);
+        timer.as_mut().reset(Instant::now() + *interval);
+    }
+}

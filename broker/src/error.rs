@@ -1,0 +1,52 @@
+//! Why a broker cannot start or go on. What it tells clients is a [`Refusal`](tidings_model::Refusal) instead.
+
+use std::{
+    io,
+    net::SocketAddr,
+    path::{Path, PathBuf},
+};
+
+use tidings_model::SourceNameError;
+
+/// An error of the broker itself.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// Another broker has the data folder.
+    #[error("another broker is using the data folder {}; stop it, or give this one a folder of its own", .0.display())]
+    Locked(PathBuf),
+    /// The address cannot be listened on.
+    #[error("cannot listen on {address}: {cause}")]
+    Listen {
+        /// The address.
+        address: SocketAddr,
+        /// Why not.
+        cause: io::Error,
+    },
+    /// The broker's name is not one that a source can have.
+    #[error("the broker's name is also a source's, and {0}")]
+    Name(#[from] SourceNameError),
+    /// A file of the data folder cannot be used.
+    #[error("cannot use {}: {cause}", path.display())]
+    Data {
+        /// The file or folder.
+        path: PathBuf,
+        /// Why not.
+        cause: io::Error,
+    },
+    /// A write or a sync failed, and the broker has accepted no write since.
+    #[error("{0}")]
+    Failed(String),
+}
+
+impl Error {
+    /// For `map_err`: names the file that an error came from.
+    pub(crate) fn at(path: &Path) -> impl FnOnce(io::Error) -> Self {
+        |cause| Self::Data { path: path.into(), cause }
+    }
+}
+
+/// The error for stored data of a format that this version does not know.
+pub(crate) fn newer_format(found: u32, known: u32) -> io::Error {
+    io::Error::other(format!("it has format {found}, from a newer Tidings; this one reads format {known}"))
+}

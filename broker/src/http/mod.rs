@@ -1,0 +1,75 @@
+//! The HTTP routes. Every error is `application/problem+json`.
+
+mod problem;
+mod publish;
+mod render;
+mod request;
+mod stream;
+mod types;
+
+use std::sync::Arc;
+
+use axum::{
+    Json, Router,
+    extract::{Request, State},
+    http::{HeaderValue, StatusCode, Uri, header},
+    response::{IntoResponse, Response},
+    routing::get,
+};
+use hyper_util::rt::TokioIo;
+use serde_json::{Value, json};
+use tidings_model::{Refusal, RefusalCode, SourceInfo, wire};
+
+use self::{problem::Problem, request::Name};
+use crate::{native, node::Node};
+
+type Shared = State<Arc<Node>>;
+
+pub(crate) fn routes(node: Arc<Node>) -> Router {
+    Router::new()
+        .route("/healthz", get(async || "ok\n"))
+        .route("/readyz", get(ready))
+        .route("/v1/types", get(types::list).post(types::apply_xml))
+        .route("/v1/types/{type}", get(types::get).put(types::put).delete(types::delete))
+        .route("/v1/types/{type}/events", get(stream::subscribe).post(publish::publish))
+        .route("/v1/sources", get(sources))
+        .route("/v1/sources/{name}", get(source))
+        .route(wire::PATH, get(upgrade))
+        .fallback(async |uri: Uri| Problem::new(StatusCode::NOT_FOUND, format!("there is no route {}", uri.path())))
+        .method_not_allowed_fallback(async || {
+            Problem::new(StatusCode::METHOD_NOT_ALLOWED, "this route takes other methods; see the Allow header")
+        })
+        .with_state(node)
+}
+
+async fn ready(State(node): Shared) -> Result<&'static str, Problem> {
+    node.disk.health.check()?;
+    Ok("ok\n")
+}
+
+async fn sources(State(node): Shared) -> Json<Value> {
+    Json(json!({ "sources": node.source_infos() }))
+}
+
+async fn source(State(node): Shared, Name(name): Name) -> Result<Json<SourceInfo>, Problem> {
+    let found = node.source_infos().into_iter().find(|source| *source.name == name);
+    Ok(Json(found.ok_or_else(|| Refusal::new(RefusalCode::NotFound, format!("there is no source {name:?}")))?))
+}
+
+async fn upgrade(State(node): Shared, request: Request) -> Response {
+    let headers = [
+        (header::CONNECTION, HeaderValue::from_static("upgrade")),
+        (header::UPGRADE, HeaderValue::from_static(wire::PROTOCOL)),
+    ];
+    let offered = request.headers().get(header::UPGRADE).and_then(|offered| offered.to_str().ok());
+    if !offered.is_some_and(|offered| offered.split(',').any(|protocol| protocol.trim() == wire::PROTOCOL)) {
+        let detail = format!("this route is for Tidings clients that upgrade to {}", wire::PROTOCOL);
+        return (headers, Problem::new(StatusCode::UPGRADE_REQUIRED, detail)).into_response();
+    }
+    node.tasks.clone().spawn(async move {
+        if let Ok(socket) = hyper::upgrade::on(request).await {
+            native::serve(node, TokioIo::new(socket)).await;
+        }
+    });
+    (StatusCode::SWITCHING_PROTOCOLS, headers).into_response()
+}

@@ -1,0 +1,123 @@
+//! A subscription's steps as server-sent events or NDJSON. Each message has the cursor that stands right after it.
+
+use std::io::Write;
+
+use bytes::Bytes;
+use serde::{Deserialize, Serialize};
+use tidings_model::{Cursor, EventRef, EventType, Notice, Numbers, Refusal, record, wire::Range};
+
+use crate::{catalog::Catalog, delivery::Step};
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Framing {
+    ServerSent,
+    /// With `cursors` each event has its cursor. Without, a notice follows each run of events.
+    Lines {
+        cursors: bool,
+    },
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(super) enum Encoding {
+    #[default]
+    Json,
+    Xml,
+}
+
+pub(super) struct Renderer {
+    framing: Framing,
+    encoding: Encoding,
+    numbers: Numbers,
+    cursor: Cursor,
+    /// The version of the last event.
+    version: Option<EventType>,
+    out: Vec<u8>,
+}
+
+impl Renderer {
+    pub(super) fn new(framing: Framing, encoding: Encoding, numbers: Numbers, cursor: Cursor) -> Self {
+        Self { framing, encoding, numbers, cursor, version: None, out: Vec::new() }
+    }
+
+    pub(super) fn render(&mut self, catalog: &Catalog, step: Step) -> Result<Bytes, Refusal> {
+        match step {
+            Step::Notice(notice) => self.notice(&notice),
+            Step::Range(range, records) => self.range(catalog, &range, &records)?,
+        }
+        Ok(std::mem::take(&mut self.out).into())
+    }
+
+    pub(super) fn keep_alive(&mut self) -> Bytes {
+        match self.framing {
+            Framing::ServerSent => self.out.extend_from_slice(b":\n\n"),
+            Framing::Lines { .. } => self.notice(&Notice::Cursor),
+        }
+        std::mem::take(&mut self.out).into()
+    }
+
+    fn range(&mut self, catalog: &Catalog, range: &Range, records: &[u8]) -> Result<(), Refusal> {
+        self.out.reserve(records.len() * 2);
+        let mut records = record::records(records).flatten().peekable();
+        let mut told = false;
+        while let Some((record, _)) = records.next() {
+            told = !record.fault && self.framing != Framing::Lines { cursors: false };
+            if record.fault {
+                self.notice(&Notice::fault(range.source.clone(), range.position(record.sequence), record.data));
+                continue;
+            }
+            let reached = if records.peek().is_some() { record.sequence } else { range.upto };
+            self.cursor.advance(&range.source, range.position(reached));
+            let version = match self.version.take().filter(|last| last.version() == record.version) {
+                Some(last) => last,
+                None => catalog.version(record.version)?,
+            };
+            self.event(EventRef::new(&range.source, range.incarnation, &version, &record));
+            self.version = Some(version);
+        }
+        if !told {
+            self.cursor.advance(&range.source, range.position(range.upto));
+            self.notice(&Notice::Cursor);
+        }
+        Ok(())
+    }
+
+    // Writing to a `Vec` cannot fail, so those results are dropped below.
+    fn event(&mut self, event: EventRef<'_>) {
+        if self.framing == Framing::ServerSent {
+            let _ = write!(self.out, "id: {}\ndata: ", self.cursor);
+        }
+        match self.encoding {
+            Encoding::Json => event.write_json(self.numbers, &mut self.out),
+            Encoding::Xml => event.write_xml(&mut self.out),
+        }
+        if self.framing == (Framing::Lines { cursors: true }) {
+            self.out.pop();
+            let _ = write!(self.out, r#","cursor":"{}"}}"#, self.cursor);
+        }
+        self.end_message();
+    }
+
+    fn notice(&mut self, notice: &Notice) {
+        #[derive(Serialize)]
+        struct Told<'a> {
+            #[serde(flatten)]
+            notice: &'a Notice,
+            #[serde(skip_serializing_if = "Option::is_none")]
+            message: Option<String>,
+            cursor: &'a Cursor,
+        }
+
+        notice.advance(&mut self.cursor);
+        if self.framing == Framing::ServerSent {
+            let _ = write!(self.out, "event: {}\nid: {}\ndata: ", notice.name(), self.cursor);
+        }
+        let message = (!matches!(notice, Notice::Ready | Notice::Cursor)).then(|| notice.to_string());
+        let _ = serde_json::to_writer(&mut self.out, &Told { notice, message, cursor: &self.cursor });
+        self.end_message();
+    }
+
+    fn end_message(&mut self) {
+        self.out.extend_from_slice(if self.framing == Framing::ServerSent { b"\n\n" } else { b"\n" });
+    }
+}

@@ -1,0 +1,86 @@
+//! The parts of a request, each refused as a [`Problem`] that says what is wrong with it.
+
+use std::time::Duration;
+
+use axum::{
+    body::HttpBody,
+    extract::{FromRequest, FromRequestParts, Path, Query, Request},
+    http::{HeaderMap, HeaderName, StatusCode, header, request::Parts},
+};
+use bytes::Bytes;
+use futures_util::StreamExt;
+use serde::de::DeserializeOwned;
+use tidings_model::{Refusal, RefusalCode};
+
+use super::Problem;
+
+const MAX_BODY_BYTES: usize = 64 << 20;
+/// How long a body may pause.
+const BODY_SILENCE: Duration = Duration::from_secs(30);
+
+/// The one variable of a route's path.
+pub(super) struct Name(pub(super) String);
+
+/// The query string. Its types refuse unknown names, so that a misspelt `filter` cannot select everything.
+pub(super) struct Parameters<T>(pub(super) T);
+
+pub(super) struct Body(pub(super) Bytes);
+
+impl<S: Send + Sync> FromRequestParts<S> for Name {
+    type Rejection = Problem;
+
+    async fn from_request_parts(parts: &mut Parts, state: &S) -> Result<Self, Problem> {
+        let path = Path::from_request_parts(parts, state).await;
+        path.map(|Path(name)| Self(name)).map_err(|rejection| Problem::invalid(rejection.body_text()))
+    }
+}
+
+impl<S: Sync, T: DeserializeOwned> FromRequestParts<S> for Parameters<T> {
+    type Rejection = Problem;
+
+    async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self, Problem> {
+        Query::try_from_uri(&parts.uri).map(|Query(parameters)| Self(parameters)).map_err(|rejection| {
+            let text = rejection.body_text();
+            Problem::invalid(format!("bad parameter {}", text.split_once(": ").map_or(&*text, |(_, cause)| cause)))
+        })
+    }
+}
+
+impl<S: Sync> FromRequest<S> for Body {
+    type Rejection = Problem;
+
+    async fn from_request(request: Request, _: &S) -> Result<Self, Problem> {
+        if text(request.headers(), &header::CONTENT_ENCODING)?.is_some_and(|encoding| encoding != "identity") {
+            return Err(Problem::new(StatusCode::UNSUPPORTED_MEDIA_TYPE, "send the body without Content-Encoding"));
+        }
+        let too_large = || {
+            let detail =
+                format!("a body has at most {} MiB; `tidings publish` takes files of any size", MAX_BODY_BYTES >> 20);
+            Refusal::new(RefusalCode::TooLarge, detail)
+        };
+        if request.body().size_hint().lower() > MAX_BODY_BYTES as u64 {
+            return Err(too_large().into());
+        }
+        let stalled = |_| Problem::new(StatusCode::REQUEST_TIMEOUT, "the body stopped arriving");
+        let (mut chunks, mut body) = (request.into_body().into_data_stream(), Vec::new());
+        while let Some(chunk) = tokio::time::timeout(BODY_SILENCE, chunks.next()).await.map_err(stalled)? {
+            body.extend_from_slice(&chunk.map_err(|error| Problem::invalid(format!("cannot read the body: {error}")))?);
+            if body.len() > MAX_BODY_BYTES {
+                return Err(too_large().into());
+            }
+        }
+        Ok(Self(body.into()))
+    }
+}
+
+/// A header's value.
+pub(super) fn text<'a>(headers: &'a HeaderMap, name: &HeaderName) -> Result<Option<&'a str>, Problem> {
+    let value = headers.get(name).map(|value| str::from_utf8(value.as_bytes()));
+    value.transpose().map_err(|_| Problem::invalid(format!("the header {name} is not UTF-8")))
+}
+
+/// The media types that a header lists, in lower case and without their parameters.
+pub(super) fn media_types(headers: &HeaderMap, name: HeaderName) -> impl Iterator<Item = String> {
+    let listed = headers.get_all(name).into_iter().flat_map(|value| value.to_str().unwrap_or_default().split(','));
+    listed.map(|one| one.split(';').next().unwrap_or_default().trim().to_ascii_lowercase())
+}

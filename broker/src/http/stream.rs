@@ -1,0 +1,84 @@
+//! Subscribing over HTTP. The headers are sent once the subscription is in force.
+
+use std::{io, time::Duration};
+
+use axum::{
+    body::Body,
+    extract::State,
+    http::{HeaderMap, HeaderName, header},
+    response::{IntoResponse, Response},
+};
+use bytes::Bytes;
+use serde::Deserialize;
+use tidings_model::{Numbers, OnGap, Start, Until, wire::Subscribe};
+
+use super::{
+    Problem, Shared,
+    render::{Encoding, Framing, Renderer},
+    request::{self, Name, Parameters},
+};
+use crate::delivery;
+
+const LAST_EVENT_ID: HeaderName = HeaderName::from_static("last-event-id");
+/// Asks nginx not to hold events back.
+const ACCEL_BUFFERING: HeaderName = HeaderName::from_static("x-accel-buffering");
+/// A silent stream says something this often, so that proxies keep it and a vanished client is noticed.
+const KEEP_ALIVE: Duration = Duration::from_secs(15);
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(super) struct Subscribing {
+    filter: Option<String>,
+    from: Start,
+    until: Option<Until>,
+    on_gap: OnGap,
+    wait: bool,
+    numbers: Numbers,
+    format: Encoding,
+    cursors: bool,
+}
+
+pub(super) async fn subscribe(
+    State(node): Shared,
+    Name(type_name): Name,
+    Parameters(parameters): Parameters<Subscribing>,
+    headers: HeaderMap,
+) -> Result<Response, Problem> {
+    let Subscribing { filter, from, until, on_gap, wait, numbers, format, cursors } = parameters;
+    let lines = request::media_types(&headers, header::ACCEPT)
+        .find(|accepted| accepted == "text/event-stream" || accepted.ends_with("ndjson") || accepted.ends_with("jsonl"))
+        .is_some_and(|accepted| accepted != "text/event-stream");
+    if lines && format == Encoding::Xml {
+        return Err(Problem::invalid("format=xml needs server-sent events, since the lines of NDJSON are JSON"));
+    }
+    let from = match request::text(&headers, &LAST_EVENT_ID)?.filter(|id| !id.is_empty()) {
+        Some(id) => Start::Cursor(id.parse().map_err(|error| Problem::invalid(format!("Last-Event-ID: {error}")))?),
+        None => from,
+    };
+    let request = Subscribe { type_name, filter, from, until, on_gap, wait, resumed: false };
+    let mut subscription = delivery::open(&node, request).await?;
+
+    let framing = if lines { Framing::Lines { cursors } } else { Framing::ServerSent };
+    let mut renderer = Renderer::new(framing, format, numbers, subscription.cursor().clone());
+    let body = async_stream::stream! {
+        loop {
+            let mut next = std::pin::pin!(subscription.next());
+            let step = loop {
+                match node.stopping.run_until_cancelled(tokio::time::timeout(KEEP_ALIVE, &mut next)).await {
+                    Some(Ok(step)) => break step,
+                    Some(Err(_)) => yield Ok(renderer.keep_alive()),
+                    // Breaking off tells the client that this is not the end of what it asked for.
+                    None => {
+                        yield Err::<Bytes, _>(io::Error::other("the broker is stopping"));
+                        return;
+                    }
+                }
+            };
+            let Some(step) = step else { return };
+            yield renderer.render(&node.catalog, step).map_err(io::Error::other);
+        }
+    };
+    let content_type = if lines { "application/x-ndjson" } else { "text/event-stream" };
+    let headers = [(header::CONTENT_TYPE, content_type), (header::CACHE_CONTROL, "no-store"), (ACCEL_BUFFERING, "no")];
+    Ok((headers, Body::from_stream(body)).into_response())
+}

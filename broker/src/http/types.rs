@@ -1,0 +1,131 @@
+//! Listing, advertising and withdrawing types, in JSON and in the `<hermes>` XML.
+
+use axum::{
+    Json,
+    extract::State,
+    http::{HeaderMap, StatusCode, header},
+    response::{IntoResponse, Response},
+};
+use serde::{Deserialize, de::IgnoredAny};
+use serde_json::json;
+use tidings_model::{
+    Attribute, EventType, Refusal, SourceName, TypeInfo,
+    input::Format,
+    wire::Offer,
+    xml::{self, Advertisement},
+};
+
+use super::{
+    Problem, Shared, publish,
+    request::{Body, Name, Parameters, media_types},
+};
+use crate::advertise::{advertise, unadvertise};
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Offering {
+    #[serde(default)]
+    replace: bool,
+    source: Option<SourceName>,
+    #[serde(rename = "where")]
+    predicate: Option<String>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Withdrawal {
+    source: Option<SourceName>,
+}
+
+/// The body of a `PUT`. What a `GET` adds may be sent back.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Definition {
+    name: Option<String>,
+    attributes: Vec<Attribute>,
+    key: Option<Vec<String>>,
+    extends: Option<String>,
+    #[serde(default, rename = "version")]
+    _version: IgnoredAny,
+    #[serde(default, rename = "versions")]
+    _versions: IgnoredAny,
+    #[serde(default, rename = "advertisements")]
+    _advertisements: IgnoredAny,
+}
+
+pub(super) async fn list(State(node): Shared, headers: HeaderMap) -> Response {
+    let types = node.catalog.infos();
+    as_xml(&headers, &types).unwrap_or_else(|| Json(json!({ "types": types })).into_response())
+}
+
+pub(super) async fn get(State(node): Shared, Name(name): Name, headers: HeaderMap) -> Result<Response, Problem> {
+    let info = node.catalog.info(&name)?;
+    Ok(as_xml(&headers, std::slice::from_ref(&info)).unwrap_or_else(|| Json(info).into_response()))
+}
+
+pub(super) async fn put(
+    State(node): Shared,
+    Name(name): Name,
+    Parameters(Offering { replace, source, predicate }): Parameters<Offering>,
+    headers: HeaderMap,
+    Body(body): Body,
+) -> Result<(StatusCode, Json<TypeInfo>), Problem> {
+    let event_type = match publish::format(&headers, &body)? {
+        Format::Xml => match <[_; 1]>::try_from(xml::read_advertisements(&body).map_err(Refusal::from)?) {
+            Ok([Advertisement::Advertise(event_type)]) => event_type,
+            _ => return Err(Problem::invalid("the body must have exactly one <advertise>")),
+        },
+        _ => from_json(&name, &body)?,
+    };
+    if event_type.name() != name {
+        return Err(Problem::invalid(format!("the body defines {:?}, but the path names {name:?}", event_type.name())));
+    }
+    let status = if node.catalog.entry(&name).advertisements.is_empty() { StatusCode::CREATED } else { StatusCode::OK };
+    advertise(&node, Offer { event_type, predicate }, source, replace).await?;
+    Ok((status, Json(node.catalog.info(&name)?)))
+}
+
+pub(super) async fn delete(
+    State(node): Shared,
+    Name(name): Name,
+    Parameters(Withdrawal { source }): Parameters<Withdrawal>,
+) -> Result<StatusCode, Problem> {
+    unadvertise(&node, name, source).await?;
+    Ok(StatusCode::NO_CONTENT)
+}
+
+/// Carries out each `<advertise>` and `<unadvertise>` of a document in turn, up to the first that is refused.
+pub(super) async fn apply_xml(
+    State(node): Shared,
+    Parameters(Offering { replace, source, predicate }): Parameters<Offering>,
+    Body(body): Body,
+) -> Result<StatusCode, Problem> {
+    for advertisement in xml::read_advertisements(&body).map_err(Refusal::from)? {
+        match advertisement {
+            Advertisement::Advertise(event_type) => {
+                advertise(&node, Offer { event_type, predicate: predicate.clone() }, source.clone(), replace).await?;
+            }
+            Advertisement::Unadvertise(name) => unadvertise(&node, name, source.clone()).await?,
+        }
+    }
+    Ok(StatusCode::NO_CONTENT)
+}
+
+fn from_json(name: &str, body: &[u8]) -> Result<EventType, Problem> {
+    let definition: Definition = serde_json::from_slice(body.strip_prefix(b"\xef\xbb\xbf").unwrap_or(body))
+        .map_err(|error| Problem::invalid(format!("cannot read the type's definition: {error}")))?;
+    if definition.extends.is_some() {
+        return Err(Problem::invalid("a type cannot extend another; leave \"extends\" out or null"));
+    }
+    let name = definition.name.as_deref().unwrap_or(name);
+    EventType::new(name, definition.attributes, definition.key.unwrap_or_default()).map_err(Problem::invalid)
+}
+
+/// The types as XML, if that is what the client asks for first.
+fn as_xml(headers: &HeaderMap, types: &[TypeInfo]) -> Option<Response> {
+    media_types(headers, header::ACCEPT).next().filter(|first| first.ends_with("/xml"))?;
+    let advertisements: Vec<_> = types.iter().map(|info| Advertisement::Advertise(info.event_type.clone())).collect();
+    let mut body = Vec::new();
+    xml::write_advertisements(&advertisements, &mut body);
+    Some(([(header::CONTENT_TYPE, "application/xml")], body).into_response())
+}

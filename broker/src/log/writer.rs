@@ -1,0 +1,131 @@
+//! Putting queued batches on disk. Everything here blocks, and holds the log's writer lock.
+//!
+//! After each sync the tip is noted in the file `synced`, which is not itself synced. It can lag, but never leads, so
+//! recovery can tell a torn write, which nobody was told of, from damage to events that were acknowledged.
+
+use std::{
+    fs::{File, OpenOptions},
+    io::{self, BufWriter, Write},
+    os::unix::fs::FileExt,
+    sync::Arc,
+};
+
+use tidings_model::Refusal;
+
+use super::{
+    Batch, Log, Tip,
+    segment::{Landmark, Segment},
+};
+
+pub(super) const SYNCED_FILE: &str = "synced";
+
+/// The files being written. They are closed now and then, so that quiet sources hold no descriptors.
+#[derive(Default)]
+pub(super) struct Writer(Option<Files>);
+
+struct Files {
+    segment: File,
+    synced: File,
+}
+
+impl Writer {
+    pub(super) fn close(&mut self) {
+        self.0 = None;
+    }
+}
+
+impl Log {
+    /// Writes and syncs until the queue is empty.
+    pub(super) fn write_queue(self: Arc<Self>) {
+        loop {
+            let (batches, _room) = {
+                let mut queue = self.queue.lock();
+                queue.writing = !queue.room.is_empty();
+                if !queue.writing {
+                    return;
+                }
+                (std::mem::take(&mut queue.batches), std::mem::take(&mut queue.room))
+            };
+            // Those who wait for these batches learn of a failure from the broker's health.
+            if self.change(|writer| self.write(writer, &batches)).is_ok() {
+                self.disk.feed.push(&self, batches);
+            }
+        }
+    }
+
+    /// Goes on after `tip`, which is past the end. The events between are lost, and readers are told so. No append
+    /// may be under way.
+    pub(crate) fn skip_to(&self, tip: Tip) -> Result<(), Refusal> {
+        self.change(|writer| {
+            self.roll(writer, tip)?;
+            self.queue.lock().tip = tip;
+            self.synced.send_replace(tip);
+            Ok(())
+        })
+    }
+
+    /// Changes the log's files. If that fails, the broker writes nothing more.
+    pub(super) fn change(&self, change: impl FnOnce(&mut Writer) -> io::Result<()>) -> Result<(), Refusal> {
+        let mut writer = self.writer.lock();
+        self.disk.health.check()?;
+        change(&mut writer).map_err(|cause| self.disk.health.fail(format!("the log of source {}", self.source), cause))
+    }
+
+    /// Begins a new segment after `tip`.
+    pub(super) fn roll(&self, writer: &mut Writer, tip: Tip) -> io::Result<()> {
+        // Recovery reads only the last segment, so the keys in this one must be kept elsewhere first.
+        self.checkpoint_keys(0).map_err(io::Error::other)?;
+        let segment = Segment::create(&self.folder, self.incarnation, tip)?;
+        self.segments.write().push(segment);
+        writer.close();
+        Ok(())
+    }
+
+    fn write(&self, writer: &mut Writer, batches: &[Batch]) -> io::Result<()> {
+        let Some(last) = batches.last() else { return Ok(()) };
+        if self.active().bytes() >= self.disk.segment_bytes {
+            self.roll(writer, self.tip())?;
+        }
+        let segment = self.active();
+        let files = match &mut writer.0 {
+            Some(files) => files,
+            closed => closed.insert(Files {
+                segment: OpenOptions::new().append(true).open(&segment.path)?,
+                synced: OpenOptions::new()
+                    .write(true)
+                    .create(true)
+                    .truncate(false)
+                    .open(self.folder.join(SYNCED_FILE))?,
+            }),
+        };
+
+        let mut end = segment.bytes();
+        if let Err(error) = write_and_sync(&files.segment, batches) {
+            // The page cache may keep bytes that the disk refused. A restart must not take them for stored.
+            let _ = files.segment.set_len(end);
+            return Err(error);
+        }
+        files.synced.write_all_at(&last.tip.stamp(self.incarnation), 0)?;
+
+        let landmarks: Vec<_> = (batches.iter())
+            .map(|batch| {
+                let offset = end;
+                end += batch.bytes() as u64;
+                Landmark { offset, after: batch.after, time: batch.tip.time }
+            })
+            .collect();
+        segment.synced(end, landmarks);
+        self.synced.send_replace(last.tip);
+        Ok(())
+    }
+}
+
+fn write_and_sync(file: &File, batches: &[Batch]) -> io::Result<()> {
+    let mut out = BufWriter::with_capacity(batches.iter().map(Batch::bytes).sum::<usize>().min(64 << 10) + 1, file);
+    for batch in batches {
+        out.write_all(&batch.header())?;
+        out.write_all(&batch.notes)?;
+        out.write_all(&batch.records)?;
+    }
+    out.into_inner()?.sync_data()
+}

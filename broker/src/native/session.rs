@@ -1,0 +1,138 @@
+//! One connection's requests. They are carried out in the order they came; only the wait for a sync overlaps.
+
+use std::{collections::HashMap, sync::Arc};
+
+use bytes::Bytes;
+use tidings_model::{
+    Refusal, RefusalCode,
+    wire::{Frame, MAX_PAYLOAD_BYTES, Request, Response, Subscribe},
+};
+use tokio::sync::Semaphore;
+
+use super::{Outgoing, stream::Stream};
+use crate::{
+    advertise,
+    claim::Claim,
+    delivery,
+    node::Node,
+    publish::{self, Publish},
+};
+
+/// How many publishes and appends may await their answer. Past it, the connection is not read.
+const MAX_UNANSWERED: usize = 1024;
+const MAX_SUBSCRIPTIONS: usize = 1 << 20;
+
+pub(super) struct Session {
+    node: Arc<Node>,
+    outgoing: Outgoing,
+    unanswered: Arc<Semaphore>,
+    streams: HashMap<u64, Stream>,
+    claim: Option<Claim>,
+}
+
+impl Session {
+    pub(super) fn new(node: Arc<Node>, outgoing: Outgoing) -> Self {
+        let unanswered = Arc::new(Semaphore::new(MAX_UNANSWERED));
+        Self { node, outgoing, unanswered, streams: HashMap::new(), claim: None }
+    }
+
+    /// The broker waits for the client.
+    pub(super) fn listen(&self) {
+        self.claim.iter().for_each(Claim::listen);
+    }
+
+    /// The client has sent something.
+    pub(super) fn heard(&self) -> Result<(), Refusal> {
+        self.claim.iter().try_for_each(Claim::heard)
+    }
+
+    /// An error ends the connection.
+    pub(super) async fn handle(&mut self, Frame { id, message, payload }: Frame<Request>) -> Result<(), Refusal> {
+        if id == 0 && message != Request::Ping {
+            return Err(Refusal::new(RefusalCode::Invalid, "a request's id cannot be 0"));
+        }
+        let answer = self.carry_out(id, message, payload).await.unwrap_or_else(|no| Some(Response::Refused(no)));
+        if let Some(answer) = answer {
+            // If the connection has ended, its reader is about to find out.
+            let _ = self.outgoing.send(Frame::new(id, answer)).await;
+        }
+        Ok(())
+    }
+
+    /// Gives the answer, unless there is none or it comes later.
+    async fn carry_out(&mut self, id: u64, request: Request, payload: Bytes) -> Result<Option<Response>, Refusal> {
+        if payload.len() > MAX_PAYLOAD_BYTES {
+            let detail = format!("a request has at most {} MiB of events", MAX_PAYLOAD_BYTES >> 20);
+            return Err(Refusal::new(RefusalCode::TooLarge, detail));
+        }
+        let node = &self.node;
+        let done = |()| Some(Response::Done);
+        match request {
+            Request::Ping => Ok(None),
+            Request::Types => Ok(Some(Response::Types(node.catalog.infos()))),
+            Request::Sources => Ok(Some(Response::Sources(node.source_infos()))),
+            Request::Definition { type_name, source } => {
+                Ok(Some(Response::Definition(publish::definition(node, &type_name, source.as_ref())?)))
+            }
+            Request::Advertise { offer, source, replace } => {
+                advertise::advertise(node, offer, source, replace).await.map(done)
+            }
+            Request::Unadvertise { type_name, source } => {
+                advertise::unadvertise(node, type_name, source).await.map(done)
+            }
+            Request::Publish { type_name, source, key } => {
+                let publish = Publish { type_name, source, key: Some(key), events: payload, format: None };
+                let accepted = publish.accept(node).await?;
+                self.answer_later(id, async { accepted.synced().await.map(Response::Published) }).await
+            }
+            Request::Subscribe(request) => self.subscribe(id, request).await.map(|()| None),
+            Request::Credit(credit) => {
+                self.streams.get(&id).into_iter().for_each(|stream| stream.credit(credit));
+                Ok(None)
+            }
+            Request::Unsubscribe => {
+                self.streams.remove(&id);
+                Ok(None)
+            }
+            Request::Claim(source) => {
+                self.claim = None;
+                let (claim, head) = Claim::take(node, source).await?;
+                self.claim = Some(claim);
+                Ok(Some(Response::Claimed(head)))
+            }
+            Request::Begin(begin) => self.claim()?.begin(begin).await.map(done),
+            Request::Offers { current, retired } => self.claim()?.offer(current, retired).await.map(done),
+            Request::Append { previous, mark } => {
+                let (log, last) = self.claim()?.append(previous, mark, &payload).await?;
+                self.answer_later(id, async move { log.synced(last).await.map(|()| Response::Appended(last)) }).await
+            }
+        }
+    }
+
+    fn claim(&mut self) -> Result<&mut Claim, Refusal> {
+        self.claim.as_mut().ok_or_else(|| Refusal::new(RefusalCode::Invalid, "this connection has claimed no source"))
+    }
+
+    async fn subscribe(&mut self, id: u64, request: Subscribe) -> Result<(), Refusal> {
+        if self.streams.len() >= MAX_SUBSCRIPTIONS {
+            let detail = format!("a connection has at most {MAX_SUBSCRIPTIONS} subscriptions");
+            return Err(Refusal::new(RefusalCode::TooLarge, detail));
+        }
+        let subscription = delivery::open(&self.node, request).await?;
+        self.streams.insert(id, Stream::start(self.node.clone(), id, subscription, self.outgoing.clone()));
+        Ok(())
+    }
+
+    async fn answer_later(
+        &self,
+        id: u64,
+        answer: impl Future<Output = Result<Response, Refusal>> + Send + 'static,
+    ) -> Result<Option<Response>, Refusal> {
+        let (turn, outgoing) = (self.unanswered.clone().acquire_owned().await, self.outgoing.clone());
+        self.node.tasks.spawn(async move {
+            let _ = outgoing.send(Frame::new(id, answer.await.unwrap_or_else(Response::Refused))).await;
+            drop(turn);
+        });
+        Ok(None)
+    }
+}

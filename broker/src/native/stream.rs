@@ -1,0 +1,80 @@
+//! Sending one subscription's steps as frames, no faster than its subscriber returns credit.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use tidings_model::{
+    VersionId, record,
+    wire::{Frame, Response, WINDOW, credit_cost},
+};
+use tokio::{sync::Semaphore, task::AbortHandle};
+
+use super::Outgoing;
+use crate::{
+    delivery::{Step, Subscription},
+    node::Node,
+};
+
+/// Dropping it ends the subscription.
+pub(super) struct Stream {
+    credit: Arc<Semaphore>,
+    task: AbortHandle,
+}
+
+struct Sender {
+    id: u64,
+    credit: Arc<Semaphore>,
+    outgoing: Outgoing,
+}
+
+impl Stream {
+    pub(super) fn start(node: Arc<Node>, id: u64, subscription: Subscription, outgoing: Outgoing) -> Self {
+        let credit = Arc::new(Semaphore::new(WINDOW as usize));
+        let sender = Sender { id, credit: credit.clone(), outgoing };
+        Self { credit, task: node.tasks.clone().spawn(sender.run(node, subscription)).abort_handle() }
+    }
+
+    pub(super) fn credit(&self, credit: u32) {
+        self.credit
+            .add_permits((credit as usize).min((WINDOW as usize).saturating_sub(self.credit.available_permits())));
+    }
+}
+
+impl Drop for Stream {
+    fn drop(&mut self) {
+        self.task.abort();
+    }
+}
+
+impl Sender {
+    /// None if the connection ended first.
+    async fn run(self, node: Arc<Node>, mut subscription: Subscription) -> Option<()> {
+        self.outgoing.send(Frame::new(self.id, Response::Subscribed(subscription.cursor().clone()))).await.ok()?;
+        let mut defined = Vec::<VersionId>::new();
+        while let Some(step) = subscription.next().await {
+            match step {
+                Step::Notice(notice) => self.send(Response::Notice(notice), Bytes::new()).await?,
+                Step::Range(range, records) => {
+                    let known = defined.len();
+                    for (record, _) in record::records(&records).flatten() {
+                        if !defined.iter().rev().any(|version| *version == record.version) {
+                            defined.push(record.version);
+                        }
+                    }
+                    for version in &defined[known..] {
+                        let definition =
+                            node.catalog.version(*version).map_or_else(Response::Refused, Response::Definition);
+                        self.send(definition, Bytes::new()).await?;
+                    }
+                    self.send(Response::Range(range), records).await?;
+                }
+            }
+        }
+        self.send(Response::Done, Bytes::new()).await
+    }
+
+    async fn send(&self, message: Response, payload: Bytes) -> Option<()> {
+        self.credit.acquire_many(credit_cost(&payload)).await.ok()?.forget();
+        self.outgoing.send(Frame { id: self.id, message, payload }).await.ok()
+    }
+}

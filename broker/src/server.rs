@@ -1,0 +1,101 @@
+//! Starting a broker, accepting its connections, and stopping it.
+
+use std::{net::SocketAddr, sync::Arc, time::Duration};
+
+use axum::Router;
+use hyper::server::conn::http1;
+use hyper_util::{
+    rt::{TokioIo, TokioTimer},
+    service::TowerToHyperService,
+};
+use tokio::net::{TcpListener, TcpStream};
+
+use crate::{Config, Error, delivery, http, node::Node, retention};
+
+/// How long a connection may take over a request's headers, or stay idle between requests.
+const HEADER_TIMEOUT: Duration = Duration::from_secs(30);
+/// How long requests under way may take once the broker is stopping.
+const GRACE: Duration = Duration::from_secs(2);
+
+/// A running broker. Dropping it stops it too, but without waiting.
+pub struct Broker {
+    node: Arc<Node>,
+    address: SocketAddr,
+}
+
+impl Broker {
+    /// Takes the data folder, recovers its logs and starts to serve.
+    pub async fn start(config: Config) -> Result<Self, Error> {
+        let opening = config.clone();
+        let node = tokio::task::spawn_blocking(move || Node::open(&opening)).await;
+        let node = node.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()))?;
+        let unusable = |cause| Error::Listen { address: config.listen, cause };
+        let listener = TcpListener::bind(config.listen).await.map_err(unusable)?;
+        let address = listener.local_addr().map_err(unusable)?;
+
+        node.tasks.spawn(delivery::dispatch(node.clone()));
+        node.tasks.spawn(retention::run(node.clone(), config));
+        node.tasks.spawn(accept(node.clone(), listener));
+        Ok(Self { node, address })
+    }
+
+    /// Where it listens.
+    pub fn address(&self) -> SocketAddr {
+        self.address
+    }
+
+    /// Its name.
+    pub fn name(&self) -> &str {
+        &self.node.folder.name
+    }
+
+    /// Waits until a write or a sync fails. From then on the broker accepts no write, and should be shut down.
+    pub async fn failed(&self) -> Error {
+        Error::Failed(self.node.disk.health.failed().await.detail)
+    }
+
+    /// Ends every connection, and returns once all that was accepted is on disk.
+    pub async fn shutdown(self) -> Result<(), Error> {
+        self.node.stopping.cancel();
+        self.node.tasks.close();
+        self.node.tasks.wait().await;
+        for log in self.node.sources.logs() {
+            log.settle().await.map_err(|failure| Error::Failed(failure.detail))?;
+        }
+        Ok(())
+    }
+}
+
+impl Drop for Broker {
+    fn drop(&mut self) {
+        self.node.stopping.cancel();
+    }
+}
+
+async fn accept(node: Arc<Node>, listener: TcpListener) {
+    let routes = http::routes(node.clone());
+    while let Some(accepted) = node.stopping.run_until_cancelled(listener.accept()).await {
+        match accepted {
+            Ok((socket, _)) => drop(node.tasks.spawn(serve(node.clone(), routes.clone(), socket))),
+            Err(error) => {
+                // Out of descriptors, most likely. Trying again at once would only spin.
+                tracing::warn!("cannot accept a connection: {error}");
+                tokio::time::sleep(Duration::from_millis(200)).await;
+            }
+        }
+    }
+}
+
+async fn serve(node: Arc<Node>, routes: Router, socket: TcpStream) {
+    let _ = socket.set_nodelay(true);
+    let connection = http1::Builder::new()
+        .timer(TokioTimer::new())
+        .header_read_timeout(HEADER_TIMEOUT)
+        .serve_connection(TokioIo::new(socket), TowerToHyperService::new(routes))
+        .with_upgrades();
+    let mut connection = std::pin::pin!(connection);
+    if node.stopping.run_until_cancelled(connection.as_mut()).await.is_none() {
+        connection.as_mut().graceful_shutdown();
+        let _ = tokio::time::timeout(GRACE, connection).await;
+    }
+}

@@ -1,0 +1,161 @@
+//! The sources that this broker holds, each a line of incarnations with a log for each.
+//!
+//! A log's files exist before the store names them, so a crash never leaves a source without its log.
+
+use std::{collections::BTreeMap, path::Path, sync::Arc};
+
+use parking_lot::{Mutex, RwLock};
+use serde::{Deserialize, Serialize};
+use tidings_model::{Incarnation, Mark, Position, Refusal, RefusalCode, SourceKind, SourceName, Timestamp};
+
+use crate::{
+    Error,
+    log::{Disk, Log, Tip},
+    store::{self, Documents},
+};
+
+const SOURCES: Documents = Documents::new("sources");
+const MAX_SOURCES: usize = 100_000;
+
+pub(crate) struct Sources {
+    disk: Arc<Disk>,
+    by_name: RwLock<BTreeMap<SourceName, Arc<Source>>>,
+    changing: Mutex<()>,
+}
+
+/// A source as it stands. A fork replaces it with a longer one.
+#[derive(Clone)]
+pub(crate) struct Source {
+    pub(crate) kind: SourceKind,
+    /// Oldest first, and never empty.
+    pub(crate) line: Vec<Stretch>,
+}
+
+/// One incarnation.
+#[derive(Clone)]
+pub(crate) struct Stretch {
+    pub(crate) log: Arc<Log>,
+    pub(crate) parent: Option<Position>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct StoredSource {
+    kind: SourceKind,
+    incarnations: Vec<StoredStretch>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct StoredStretch {
+    start: Position,
+    parent: Option<Position>,
+}
+
+impl Source {
+    /// The log that appends go to.
+    pub(crate) fn current(&self) -> &Arc<Log> {
+        &self.line.last().expect("a source has an incarnation").log
+    }
+
+    /// The line from `incarnation` on; empty if this broker never had it.
+    pub(crate) fn line_from(&self, incarnation: Incarnation) -> &[Stretch] {
+        &self.line[self.line.iter().take_while(|stretch| stretch.log.incarnation != incarnation).count()..]
+    }
+
+    /// Databases number their own events, so their sources and those of publishers cannot share a name.
+    pub(crate) fn admit(&self, writer: SourceKind) -> Result<(), Refusal> {
+        let name = &self.current().source;
+        let detail = match (self.kind == SourceKind::Database, writer == SourceKind::Database) {
+            (true, false) => format!("source {name} is a database; publish under another source name"),
+            (false, true) => {
+                format!("source {name} belongs to publishers; rename the database's with tidings.set_source")
+            }
+            _ => return Ok(()),
+        };
+        Err(Refusal::new(RefusalCode::Conflict, detail))
+    }
+}
+
+impl Sources {
+    /// Opens every log. `state` is the store's path, for errors.
+    pub(crate) fn open(disk: Arc<Disk>, state: &Path) -> Result<Self, Error> {
+        let mut by_name = BTreeMap::new();
+        for (name, stored) in disk.store.load::<StoredSource>(SOURCES).map_err(Error::at(state))? {
+            let name: SourceName = name.parse()?;
+            let open = |StoredStretch { start, parent }| {
+                Ok(Stretch { log: Log::open(&disk, name.clone(), start.incarnation, start.sequence)?, parent })
+            };
+            let line = stored.incarnations.into_iter().map(open).collect::<Result<_, Error>>()?;
+            by_name.insert(name, Arc::new(Source { kind: stored.kind, line }));
+        }
+        Ok(Self { disk, by_name: RwLock::new(by_name), changing: Mutex::new(()) })
+    }
+
+    pub(crate) fn get(&self, name: &str) -> Option<Arc<Source>> {
+        self.by_name.read().get(name).cloned()
+    }
+
+    /// All of them, by name.
+    pub(crate) fn all(&self) -> Vec<Arc<Source>> {
+        self.by_name.read().values().cloned().collect()
+    }
+
+    pub(crate) fn logs(&self) -> Vec<Arc<Log>> {
+        self.by_name.read().values().flat_map(|source| &source.line).map(|stretch| stretch.log.clone()).collect()
+    }
+
+    /// The source that the broker numbers under this name, made if need be. It blocks.
+    pub(crate) fn get_or_create(&self, name: &SourceName, kind: SourceKind) -> Result<Arc<Source>, Refusal> {
+        let _changing = self.changing.lock();
+        let start = Position { incarnation: Incarnation::random(), sequence: 0 };
+        self.get(name).map_or_else(|| self.extend(name, kind, start, Mark(0), None), Ok)
+    }
+
+    /// Makes a new incarnation of a database its current one. Its first event will follow `start`. It blocks.
+    pub(crate) fn begin(
+        &self,
+        name: &SourceName,
+        start: Position,
+        mark: Mark,
+        parent: Option<Position>,
+    ) -> Result<Arc<Source>, Refusal> {
+        let _changing = self.changing.lock();
+        self.extend(name, SourceKind::Database, start, mark, parent)
+    }
+
+    fn extend(
+        &self,
+        name: &SourceName,
+        kind: SourceKind,
+        start: Position,
+        mark: Mark,
+        parent: Option<Position>,
+    ) -> Result<Arc<Source>, Refusal> {
+        self.disk.health.check()?;
+        let mut line = match self.get(name) {
+            Some(source) => source.admit(kind).map(|()| source.line.clone())?,
+            None if self.by_name.read().len() < MAX_SOURCES => Vec::new(),
+            None => {
+                return Err(Refusal::new(
+                    RefusalCode::TooLarge,
+                    format!("a broker holds at most {MAX_SOURCES} sources"),
+                ));
+            }
+        };
+        if let Some(owner) = self.logs().iter().find(|log| log.incarnation == start.incarnation) {
+            let detail = format!("incarnation {} already belongs to source {}", start.incarnation, owner.source);
+            return Err(Refusal::new(RefusalCode::Forked, detail));
+        }
+        let tip = Tip { sequence: start.sequence, mark, time: Timestamp::EPOCH };
+        let log = Log::create(&self.disk, name.clone(), start.incarnation, tip)
+            .map_err(|cause| self.disk.health.fail(format!("a new log for source {name}"), cause))?;
+        line.push(Stretch { log, parent });
+
+        let stored =
+            |Stretch { log, parent }: &Stretch| StoredStretch { start: log.position(log.start), parent: *parent };
+        let stored = StoredSource { kind, incarnations: line.iter().map(stored).collect() };
+        self.disk.store.write(|transaction| store::put(transaction, SOURCES, name, &stored))?;
+        let source = Arc::new(Source { kind, line });
+        self.by_name.write().insert(name.clone(), source.clone());
+        Ok(source)
+    }
+}
