@@ -33,6 +33,8 @@ enum Command {
     Install(commands::install::Args),
     /// Remove Tidings from a database, with its rules and any undelivered events
     Uninstall(commands::uninstall::Args),
+    /// Run a broker, and an adapter for each database
+    Broker(commands::broker::Args),
     /// Drain a database's events to a broker
     Adapter(commands::adapter::Args),
 }
@@ -42,6 +44,7 @@ impl Command {
         match self {
             Self::Install(args) => commands::install::run(args).await,
             Self::Uninstall(args) => commands::uninstall::run(args).await,
+            Self::Broker(args) => commands::broker::run(args).await,
             Self::Adapter(args) => commands::adapter::run(args).await,
         }
     }

@@ -1,5 +1,6 @@
 //! One module for each command, with its `Args` and its `run`.
 
 pub mod adapter;
+pub mod broker;
 pub mod install;
 pub mod uninstall;

@@ -1,0 +1,88 @@
+//! `tidings broker`: serves until a signal, with an adapter for each database. Adapters stop before the broker does, so
+//! that they can record its last acknowledgements.
+
+use std::{
+    net::{Ipv4Addr, Ipv6Addr, SocketAddr, ToSocketAddrs},
+    path::PathBuf,
+    time::Duration,
+};
+
+use bytesize::ByteSize;
+use tidings_broker::{Broker, Config};
+use tidings_model::SourceName;
+use tidings_pg_adapter::CancellationToken;
+use tokio::task::JoinSet;
+
+use super::adapter::drain;
+use crate::{
+    Failure,
+    database::{self, DrainArgs},
+    shutdown_signal, tell,
+};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The address to serve on; port 0 picks a free one
+    #[arg(long, value_name = "ADDR", env = "TIDINGS_LISTEN", default_value = "127.0.0.1:8433", value_parser = address)]
+    listen: SocketAddr,
+    /// The folder of the log, which is made if need be
+    #[arg(long, value_name = "DIR", env = "TIDINGS_DATA", default_value = "./tidings-data")]
+    data: PathBuf,
+    /// The broker's name, and the source of events published without one [default: the folder's last, or a new one]
+    #[arg(long, env = "TIDINGS_NAME")]
+    name: Option<SourceName>,
+    /// How long to keep events
+    #[arg(long, value_name = "TIME", env = "TIDINGS_RETAIN", default_value = "7d", value_parser = humantime::parse_duration)]
+    retain: Duration,
+    /// The most to keep of all logs together, such as 20GB; past it the oldest events go
+    #[arg(long, value_name = "SIZE", env = "TIDINGS_RETAIN_SIZE")]
+    retain_size: Option<ByteSize>,
+    /// A database to drain, as postgres://USER:PASSWORD@HOST:5432/NAME; may be repeated
+    #[arg(long = "database", value_name = "URL", env = "TIDINGS_DATABASE", hide_env_values = true)]
+    databases: Vec<String>,
+    #[command(flatten)]
+    drain: DrainArgs,
+}
+
+pub async fn run(args: Args) -> Result<(), Failure> {
+    let databases = args.databases.iter().map(|url| database::parse(url)).collect::<Result<Vec<_>, _>>()?;
+    let mut config = Config::new(args.data);
+    config.listen = args.listen;
+    config.name = args.name.map(|name| name.to_string());
+    config.retain = args.retain;
+    config.retain_bytes = args.retain_size.map(|size| size.as_u64());
+
+    let signal = shutdown_signal();
+    let broker = Broker::start(config).await?;
+    tell(format_args!("listening on http://{}", broker.address()));
+
+    let stop = CancellationToken::new();
+    let mut adapters = JoinSet::new();
+    for database in databases {
+        adapters.spawn(drain(args.drain.config(database, vec![own_url(broker.address())]), stop.clone()));
+    }
+    let mut outcome = tokio::select! {
+        () = signal => Ok(()),
+        failure = broker.failed() => Err(failure.into()),
+        Some(ended) = adapters.join_next() => ended.unwrap_or_else(|panic| Err(panic.into())),
+    };
+
+    stop.cancel();
+    while let Some(ended) = adapters.join_next().await {
+        outcome = outcome.and(ended.unwrap_or_else(|panic| Err(panic.into())));
+    }
+    outcome.and(broker.shutdown().await.map_err(Failure::from))
+}
+
+fn address(text: &str) -> Result<SocketAddr, String> {
+    let advice = "write it like 127.0.0.1:8433";
+    text.to_socket_addrs().map_err(|error| format!("{error}; {advice}"))?.next().ok_or_else(|| advice.into())
+}
+
+/// Where this process reaches a broker that listens on `address`.
+fn own_url(mut address: SocketAddr) -> String {
+    if address.ip().is_unspecified() {
+        address.set_ip(if address.is_ipv4() { Ipv4Addr::LOCALHOST.into() } else { Ipv6Addr::LOCALHOST.into() });
+    }
+    format!("http://{address}")
+}
