@@ -29,6 +29,8 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Try Tidings on a private PostgreSQL with a small shop
+    Demo(commands::demo::Args),
     /// Install or upgrade Tidings in a database
     Install(commands::install::Args),
     /// Remove Tidings from a database, with its rules and any undelivered events
@@ -42,6 +44,7 @@ enum Command {
 impl Command {
     async fn run(self) -> Result<(), Failure> {
         match self {
+            Self::Demo(args) => commands::demo::run(args).await,
             Self::Install(args) => commands::install::run(args).await,
             Self::Uninstall(args) => commands::uninstall::run(args).await,
             Self::Broker(args) => commands::broker::run(args).await,

@@ -2,5 +2,6 @@
 
 pub mod adapter;
 pub mod broker;
+pub mod demo;
 pub mod install;
 pub mod uninstall;
