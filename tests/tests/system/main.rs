@@ -1,4 +1,5 @@
 //! The whole-system tests. They are modules of one binary, so that they link once and share one PostgreSQL server.
 
 mod adapter;
+mod broker;
 mod harness;

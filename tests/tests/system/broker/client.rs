@@ -1,0 +1,121 @@
+//! The Rust client against a real broker.
+
+use std::time::Duration;
+
+use futures_util::{StreamExt, TryStreamExt};
+use serde::{Deserialize, Serialize};
+use tidings_client::{Batch, Client, Error, EventType, RefusalCode, Start, Subscription, Until, attr};
+use tidings_tests::{in_time, seeded_rng};
+
+use super::*;
+
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
+struct T {
+    n: i32,
+    note: Option<String>,
+}
+
+fn t(n: i32) -> T {
+    T { n, note: None }
+}
+
+async fn take(subscription: &mut Subscription<T>, count: usize) -> Vec<i32> {
+    in_time("the events arrive", subscription.take(count).map_ok(|event| event.data.n).try_collect()).await.unwrap()
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn typed_events_arrive_filtered_and_a_cursor_resumes_mid_batch() {
+    let broker = Broker::start();
+    let client = Client::connect(&broker.url()).await.unwrap();
+    client.advertise(EventType::parse("T", "n int, note text", &["n"]).unwrap()).send().await.unwrap();
+    let filter = || attr("n").gt(2).or(attr("note").eq("it's"));
+    let mut first = client.subscribe("T").filter(filter()).open().await.unwrap();
+    let events = [T { n: 1, note: Some("it's".into()) }, t(2), t(3), t(4), t(5)];
+    assert_eq!(client.publisher("T").source("app").publish_all(&events).await.unwrap().count, 5);
+
+    assert_eq!(take(&mut first, 2).await, [1, 3]);
+    let stored: tidings_client::Cursor = first.cursor().to_string().parse().unwrap();
+    let mut second = client.subscribe("T").filter(filter()).from(stored).until(Until::Now).open().await.unwrap();
+    assert_eq!(take(&mut second, 99).await, [4, 5]);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn nothing_is_lost_or_repeated_while_the_broker_is_killed() {
+    const PUBLISHERS: i32 = 3;
+    let (mut broker, mut rng) = (broker(), seeded_rng());
+    let client = Client::connect(&broker.url()).await.unwrap();
+    let mut subscription = client.subscribe("T").open::<T>().await.unwrap();
+    let (stop, stopped) = tokio::sync::watch::channel(false);
+    let publishers = (0..PUBLISHERS).map(|id| {
+        let (publisher, stopped) = (client.publisher("T"), stopped.clone());
+        tokio::spawn(async move {
+            let mut sent = Vec::new();
+            while !*stopped.borrow() {
+                let next = [0, 1].map(|offset| (sent.len() as i32 + offset) * PUBLISHERS + id);
+                publisher.publish_all(next.map(t)).await.unwrap();
+                sent.extend(next);
+            }
+            sent
+        })
+    });
+    let publishers: Vec<_> = publishers.collect();
+    let mut received = Vec::new();
+    for _ in 0..8 {
+        received.extend(take(&mut subscription, rng.usize(1..300)).await);
+        tokio::time::sleep(Duration::from_micros(rng.u64(..3000))).await;
+        broker.restart();
+    }
+    stop.send_replace(true);
+    let sent = futures_util::future::try_join_all(publishers).await.unwrap();
+
+    let total = sent.iter().map(Vec::len).sum::<usize>();
+    received.extend(take(&mut subscription, total - received.len()).await);
+    assert_eq!(client.sources().await.unwrap()[0].last, total as u64);
+    for (id, sent) in (0..).zip(sent) {
+        assert!(received.iter().filter(|n| *n % PUBLISHERS == id).eq(&sent), "publisher {id}");
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_subscription_that_is_not_read_holds_up_nothing_on_its_connection() {
+    let broker = broker();
+    let client = Client::connect(&broker.url()).await.unwrap();
+    let mut stalled = client.subscribe("T").open().await.unwrap();
+    let mut reading = client.subscribe("T").open().await.unwrap();
+    for n in 0..200 {
+        client.publisher("T").publish(&T { n, note: Some("x".repeat(100_000)) }).await.unwrap();
+        assert_eq!(take(&mut reading, 1).await, [n]);
+    }
+    assert!(take(&mut stalled, 200).await.into_iter().eq(0..200));
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn refusals_and_events_that_do_not_fit_say_why() {
+    let broker = broker();
+    let client = Client::connect(&broker.url()).await.unwrap();
+    assert_eq!(client.subscribe("U").open::<T>().await.unwrap_err().code(), Some(RefusalCode::NotFound));
+    let Err(Error::Refused(refusal)) = client.publisher("T").publish_all([json!({}), json!({"n": "x"})]).await else {
+        panic!("the publish was not refused");
+    };
+    assert_eq!((refusal.row, refusal.attribute.as_deref()), (Some(2), Some("n")));
+
+    for duplicate in [false, true] {
+        let mut batch = Batch::new().idempotency_key("once");
+        [json!({"n": null}), json!({"n": 2})].iter().for_each(|event| batch.push(event).unwrap());
+        assert_eq!(client.publisher("T").send(batch).await.unwrap().duplicate, duplicate);
+    }
+    let mut subscription = client.subscribe("T").from(Start::Oldest).until(Until::Now).open().await.unwrap();
+    assert!(
+        matches!(subscription.next().await, Some(Err(Error::Deserialize { position, .. })) if position.sequence == 1)
+    );
+    assert_eq!(take(&mut subscription, 99).await, [2]);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn it_connects_to_the_first_broker_that_answers() {
+    let (mut dead, alive) = (Broker::start(), broker());
+    dead.kill();
+    assert!(matches!(Client::connect(&dead.url()).await, Err(Error::Connect { .. })));
+    let client = Client::connect_any([dead.url(), alive.url()]).await.unwrap();
+    assert_eq!(client.types().await.unwrap()[0].event_type.name(), "T");
+}
