@@ -12,7 +12,8 @@ COMMENT ON SCHEMA tidings_rules IS 'Rules compiled by Tidings. Change them throu
 INSERT INTO tidings._authors VALUES (0, NULL, 'tidings_rules');
 
 -- One row, which every change to the store updates first.
-CREATE TABLE tidings._store_lock (changes bigint NOT NULL);
+-- Without a key, a publication FOR ALL TABLES would forbid that update.
+CREATE TABLE tidings._store_lock (changes bigint PRIMARY KEY);
 INSERT INTO tidings._store_lock VALUES (0);
 
 -- The tables have no foreign keys. A cascade would run as the installer, and the compiler must run as the author.

@@ -13,7 +13,7 @@ DECLARE
     inner_condition CONSTANT regprocedure := CASE WHEN inline_condition IS NULL THEN condition END;
     queries CONSTANT regprocedure[] := array_remove(sources || inner_condition, NULL);
     settings CONSTANT text := tidings._settings(rule, queries);
-    inline_changed CONSTANT text := nullif((tidings._traits(changed)).expression, 'true');
+    inline_changed CONSTANT text := nullif(tidings._expression_of(changed), 'true');
     capture text;
     operation text;
     test text;

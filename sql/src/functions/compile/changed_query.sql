@@ -20,7 +20,7 @@ BEGIN
         -- Other types have no equality (json), a loose one (box, citext) or may hold such a type: compare their bytes.
         tests := tests || format(CASE
             WHEN listed.built_in AND (listed.category IN ('B', 'D', 'I', 'N', 'R', 'S', 'T', 'V')
-                OR listed.type::regtype = ANY ('{uuid,bytea,jsonb,numeric[],jsonb[]}'::regtype[]))
+                OR listed.type::regtype = ANY ('{uuid,bytea,jsonb}'::regtype[]))
             THEN '($1).%1$I IS DISTINCT FROM ($2).%1$I'
             ELSE 'record_image_ne(ROW(($1).%1$I), ROW(($2).%1$I))'
         END, listed.name);

@@ -4,12 +4,15 @@ CREATE OR REPLACE FUNCTION tidings._settings(rule tidings.rules, queries regproc
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     needed text[] := '{}';
-    needs_all boolean;
+    -- Whether a value of any type may be printed or read, and whether the locale may matter besides.
+    any_type boolean;
+    localised boolean;
     runs_users_code boolean;
     c record;
     path name[];
 BEGIN
-    SELECT NOT bool_and(t.invariable), NOT bool_and(t.built_in) INTO needs_all, runs_users_code
+    SELECT NOT bool_and(t.invariable), bool_or(t.localised), NOT bool_and(t.built_in)
+    INTO any_type, localised, runs_users_code
     FROM unnest(queries) AS q, tidings._traits(q) AS t;
 
     FOR c IN
@@ -26,13 +29,9 @@ BEGIN
             needed := needed || CASE c.wanted_category WHEN 'D' THEN '{TimeZone}'::text[] ELSE '{TimeZone,DateStyle}' END;
         END IF;
         runs_users_code := runs_users_code OR (c.is_cast AND c.users_type);
-        needs_all := needs_all OR runs_users_code OR c.wanted IS NULL OR c.given IS NULL;
+        any_type := any_type OR runs_users_code OR c.wanted IS NULL OR c.given IS NULL;
     END LOOP;
 
-    -- With row_security off, a policy is an error; the outbox has one for every author but the installer.
-    IF rule._author <> 0 THEN
-        needed := needed || '{row_security}';
-    END IF;
     -- The queries are bound already, but a user's function looks its names up when it runs.
     IF runs_users_code THEN
         SELECT array_agg(schema ORDER BY first) INTO path
@@ -43,11 +42,21 @@ BEGIN
 
     RETURN concat('SET search_path = ', tidings._search_path(path), (
         SELECT string_agg(format(E'\nSET %s = %L', s.name, coalesce(s.value, p.reset_val)), '')
-        FROM (VALUES ('TimeZone', 'UTC'), ('DateStyle', 'ISO, MDY'), ('IntervalStyle', 'postgres'),
-            ('extra_float_digits', '1'), ('bytea_output', 'hex'), ('quote_all_identifiers', 'off'), ('row_security', 'on'),
-            -- These have the database's own value.
-            ('lc_monetary', NULL), ('lc_numeric', NULL), ('lc_time', NULL), ('default_text_search_config', NULL)
-        ) AS s (name, value) JOIN pg_settings AS p USING (name)
-        WHERE needs_all OR s.name = ANY (needed)));
+        FROM (VALUES
+            ('TimeZone', 'UTC', any_type),
+            ('DateStyle', 'ISO, MDY', any_type),
+            ('IntervalStyle', 'postgres', any_type),
+            ('extra_float_digits', '1', any_type),
+            ('bytea_output', 'hex', any_type),
+            ('quote_all_identifiers', 'off', runs_users_code),
+            -- With this off, a policy is an error; the outbox has one for every author but the installer.
+            ('row_security', 'on', runs_users_code OR rule._author <> 0),
+            -- These keep the database's own value.
+            ('lc_monetary', NULL, any_type),
+            ('lc_numeric', NULL, localised),
+            ('lc_time', NULL, localised),
+            ('default_text_search_config', NULL, localised)
+        ) AS s (name, value, called_for) JOIN pg_settings AS p USING (name)
+        WHERE s.called_for OR s.name = ANY (needed)));
 END
 $$;

@@ -2,10 +2,12 @@
 --
 -- built_in:   it runs no code of a user's: no function, view, policy or domain check
 -- invariable: it is built in, and no setting changes its result
+-- localised:  it may call a function that follows the locale or the text search configuration
 -- row_local:  it reads nothing but the changed row
--- expression: the query as one expression, if it is all of these and has no clauses
+-- expression: the query as one expression, if it is invariable, row-local and without clauses
 CREATE OR REPLACE FUNCTION tidings._traits(
-    function oid, OUT built_in boolean, OUT invariable boolean, OUT row_local boolean, OUT expression text
+    function oid,
+    OUT built_in boolean, OUT invariable boolean, OUT localised boolean, OUT row_local boolean, OUT expression text
 )
 LANGUAGE plpgsql STABLE STRICT SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
@@ -19,11 +21,12 @@ DECLARE
     steady CONSTANT name[] := '{now,transaction_timestamp,statement_timestamp,clock_timestamp,random,gen_random_uuid}';
     tree CONSTANT text := (SELECT prosqlbody FROM pg_proc WHERE oid = function);
     nodes CONSTANT text[] := ARRAY(SELECT m[1] FROM regexp_matches(tree, '[{]([A-Z_]+)', 'g') AS m);
-    query text;
 BEGIN
     -- PostgreSQL numbers its own objects below 16384.
-    SELECT coalesce(bool_and(p.oid < 16384), true), coalesce(bool_and(p.provolatile = 'i' OR p.proname = ANY (steady)), true)
-    INTO built_in, invariable
+    SELECT bool_and(p.oid < 16384) IS NOT FALSE,
+        bool_and(p.provolatile = 'i' OR p.proname = ANY (steady)) IS NOT FALSE,
+        bool_or(p.provolatile <> 'i' AND p.proname ~ '^to_(char|number|date|timestamp)$|ts_|tsquery|tsvector') IS TRUE
+    INTO built_in, invariable, localised
     FROM regexp_matches(tree, ' :(?:funcid|opfuncid|aggfnoid|winfnoid) ([0-9]+)', 'g') AS m
         JOIN pg_proc AS p ON p.oid = m[1]::oid;
 
@@ -33,16 +36,12 @@ BEGIN
 
     built_in := built_in AND 'COERCETODOMAIN' <> ALL (nodes);
     invariable := invariable AND built_in AND nodes <@ (expression_nodes || query_nodes);
+    localised := localised OR NOT built_in;
     row_local := row_local AND built_in;
 
     IF invariable AND nodes <@ expression_nodes AND cardinality(array_positions(nodes, 'QUERY')) = 2
         AND tree NOT LIKE '% :hasTargetSRFs true%' THEN
-        query := tidings._query_of(function);
-        SELECT left(s.item, coalesce(
-            (SELECT start - 2 FROM tidings._tokens(s.item) WHERE token = 'AS' AND depth = 0), length(s.item)))
-        INTO expression
-        FROM tidings._select_list(query) AS s
-        WHERE query = 'SELECT ' || s.item;
+        expression := tidings._expression_of(function);
     END IF;
 END
 $$;

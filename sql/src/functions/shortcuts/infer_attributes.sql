@@ -12,7 +12,10 @@ BEGIN
         min(place) FILTER (WHERE name = '?column?')
     INTO attributes, nameless
     FROM tidings._describe(tidings._bind(query, no_row, no_row, no_row, 'NULL::text'), path);
-    IF nameless IS NOT NULL THEN
+    IF attributes IS NULL THEN
+        PERFORM tidings._refuse('rule', rule.name, 'the source has no columns',
+            'A source reads like SELECT NEW.id, NEW.total.', 'source', source, 1, length(source));
+    ELSIF nameless IS NOT NULL THEN
         PERFORM tidings._refuse('rule', rule.name, format('column %s of the source has no name', nameless),
             'Name it with AS.', 'source', source, coalesce(min(start), 1), min(length(item)))
         FROM tidings._select_list(source) WHERE place = nameless;
