@@ -3,3 +3,4 @@
 mod adapter;
 mod broker;
 mod harness;
+mod store;

@@ -14,7 +14,9 @@ DECLARE
     queries CONSTANT regprocedure[] := array_remove(sources || inner_condition, NULL);
     settings CONSTANT text := tidings._settings(rule, queries);
     inline_changed CONSTANT text := nullif(tidings._expression_of(changed), 'true');
+    class pg_class;
     capture text;
+    capturing text;
     operation text;
     test text;
 BEGIN
@@ -22,7 +24,8 @@ BEGIN
         tidings._statements(operations, inner_condition, sources, versions, 'RETURN NULL;'));
     EXECUTE format('REVOKE ALL ON FUNCTION %s FROM PUBLIC', function);
     -- Whoever adds a partition copies the trigger to it.
-    EXECUTE format('GRANT EXECUTE ON FUNCTION %s TO %s', function, (SELECT relowner::regrole FROM pg_class WHERE oid = relation));
+    SELECT * INTO class FROM pg_class WHERE oid = relation;
+    EXECUTE format('GRANT EXECUTE ON FUNCTION %s TO %s', function, class.relowner::regrole);
 
     -- AFTER triggers are queued, so a row that another trigger writes again can be captured out of order. WHEN is
     -- evaluated at once, and a watch captures from there. Every writer must be able to execute that function; what keeps
@@ -43,7 +46,13 @@ BEGIN
         test := concat_ws(' AND ', CASE operation WHEN 'UPDATE' THEN '(' || inline_changed || ')' END,
             '(' || inline_condition || ')');
         IF capture IS NOT NULL THEN
-            test := format(CASE test WHEN '' THEN '%2$s' ELSE 'CASE WHEN %s THEN %s END' END, test, capture || '($1, $2, $4)');
+            capturing := capture || '($1, $2, $4)';
+            -- For a row that moves between partitions, PostgreSQL fires DELETE and INSERT, and then also evaluates the WHEN
+            -- of the parent's UPDATE trigger, which it never fires. Those rows are in no table, or in two.
+            IF operation = 'UPDATE' AND class.relkind = 'p' THEN
+                capturing := format('CASE WHEN OLD.tableoid = nullif(NEW.tableoid, 0) THEN %s ELSE true END', capturing);
+            END IF;
+            test := CASE test WHEN '' THEN capturing ELSE format('CASE WHEN %s THEN %s END', test, capturing) END;
         END IF;
         -- Triggers fire in the order of their names: by priority, made positive, and then by the rule's name.
         EXECUTE format('CREATE TRIGGER %I AFTER %s ON %s FOR EACH ROW WHEN (%s) EXECUTE FUNCTION %s()',
@@ -51,9 +60,10 @@ BEGIN
                 format(' %s%s', rule._id, lower(left(operation, 1)))),
             operation, relation,
             concat_ws(' AND ', format('%L::regprocedure IS NOT NULL', parts), tidings._bind(test,
-                CASE operation WHEN 'INSERT' THEN 'NULL::' || relation ELSE 'OLD' END,
-                CASE operation WHEN 'DELETE' THEN 'NULL::' || relation ELSE 'NEW' END,
-                CASE operation WHEN 'DELETE' THEN 'OLD' ELSE 'NEW' END,
+                -- The star tells the row from a column named old or new, and the cast keeps ROW(…) from spreading it.
+                CASE operation WHEN 'INSERT' THEN 'NULL::' ELSE 'OLD.*::' END || relation,
+                CASE operation WHEN 'DELETE' THEN 'NULL::' ELSE 'NEW.*::' END || relation,
+                CASE operation WHEN 'DELETE' THEN 'OLD.*::' ELSE 'NEW.*::' END || relation,
                 quote_literal(operation) || '::text')),
             function);
     END LOOP;

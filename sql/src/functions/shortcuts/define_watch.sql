@@ -12,10 +12,11 @@ BEGIN
     wanted.name := coalesce(wanted.name, (SELECT relname FROM pg_class WHERE oid = target));
     PERFORM tidings._check_table(wanted.name, target);
     PERFORM tidings.drop_rule(name) FROM tidings._watches(target) AS name WHERE name <> wanted.name;
+    -- A watch passes to a table that has replaced its own under the same name, but never to a namesake in another schema.
     IF EXISTS (
-        SELECT FROM tidings.rules AS r
-        WHERE r.name = wanted.name AND NOT (r._watch AND (r.relation = wanted.relation
-            OR coalesce(tidings._compiled_relation(r), target) = target))
+        SELECT FROM tidings.rules AS r LEFT JOIN pg_class AS watched ON watched.oid = tidings._compiled_relation(r)
+        WHERE r.name = wanted.name AND NOT (r._watch AND (coalesce(watched.oid, target) = target
+            OR (r.relation = wanted.relation AND watched.relname <> (SELECT relname FROM pg_class WHERE oid = target))))
     ) OR EXISTS (
         SELECT FROM tidings.notification_types AS t
         WHERE t.name = wanted.name AND NOT EXISTS (SELECT FROM tidings.rules WHERE name = wanted.name)

@@ -1,0 +1,86 @@
+//! Rules follow renames, and no change of the schema leaves writes failing.
+
+use super::{COMPILED, events_of, store};
+
+const TABLES: &str = "CREATE TABLE t (id int, n int, spare int); INSERT INTO t VALUES (1, 0);
+    CREATE TABLE names (id int, name text); INSERT INTO names VALUES (1, 'one')";
+
+const RULE: &str = "SELECT tidings.notify_when('Named', 't', 'AFTER UPDATE (n)',
+    'SELECT n, name FROM names WHERE id = NEW.id', 'n > 0')";
+
+#[tokio::test]
+async fn a_rule_follows_renames_also_when_it_is_compiled_again() {
+    let database = store(&format!(
+        "{TABLES}; {RULE};
+         ALTER TABLE t RENAME n TO m; ALTER TABLE t RENAME spare TO n; ALTER TABLE t RENAME TO u;
+         ALTER TABLE names RENAME name TO label; CREATE SCHEMA s; ALTER TABLE names SET SCHEMA s"
+    ))
+    .await;
+
+    for change in [
+        "",
+        "UPDATE tidings.rules SET priority = 5, name = 'Renamed'",
+        "UPDATE tidings.rules SET enabled = false; ALTER TABLE u RENAME id TO k; UPDATE tidings.rules SET enabled = true",
+        "UPDATE tidings.notification_types SET attributes = 'n bigint, name text'",
+        "UPDATE tidings.rules SET condition = 'm > 1'",
+    ] {
+        let events = events_of(&database, &format!("{change}; UPDATE u SET m = 0; UPDATE u SET m = 2")).await;
+        assert_eq!(events, [r#"Named {"n":2,"name":"one"}"#], "{change}");
+    }
+}
+
+#[tokio::test]
+async fn dropping_or_retyping_what_a_rule_uses_is_refused_and_names_the_rule() {
+    let database = store(&format!("{TABLES}; {RULE}")).await;
+
+    for change in [
+        "ALTER TABLE t DROP n",
+        "ALTER TABLE t ALTER id TYPE bigint",
+        "ALTER TABLE names DROP name",
+        "DROP TABLE names",
+        "DROP TABLE t",
+    ] {
+        let error = database.error(change).await;
+        assert!(error.to_string().contains("Named"), "{change}\n{error}");
+    }
+    database.execute("ALTER TABLE t ALTER spare TYPE text; ALTER TABLE t DROP spare").await;
+}
+
+#[tokio::test]
+async fn cascade_takes_the_whole_rule_and_deploying_again_restores_it() {
+    let database = store(&format!("{TABLES}; {RULE}; ALTER TABLE names DROP name CASCADE")).await;
+
+    assert_eq!(events_of(&database, "UPDATE t SET n = 1").await, [""; 0]);
+    assert!(database.rows(COMPILED).await[0].starts_with("0|"));
+
+    let sql = format!("ALTER TABLE names ADD name int DEFAULT 7; {RULE}; UPDATE t SET n = 2");
+    assert_eq!(events_of(&database, &sql).await, [r#"Named {"n":2,"name":7}"#]);
+}
+
+#[tokio::test]
+async fn a_rule_that_lost_an_attributes_type_lets_writes_pass_and_can_be_disabled_and_deleted() {
+    let database = store(
+        "CREATE TABLE t (id int); CREATE DOMAIN amount AS int;
+         INSERT INTO tidings.notification_types VALUES ('T', 'id amount');
+         SELECT tidings.notify_when('T', 't', 'AFTER INSERT', 'SELECT id');
+         DROP DOMAIN amount CASCADE",
+    )
+    .await;
+
+    assert_eq!(events_of(&database, "INSERT INTO t VALUES (1)").await, [""; 0]);
+    database.execute("UPDATE tidings.rules SET enabled = false; DELETE FROM tidings.rules").await;
+    assert_eq!(database.rows(COMPILED).await, ["0|0"]);
+}
+
+#[tokio::test]
+async fn deploying_again_moves_a_rule_to_the_table_that_has_its_name_now() {
+    let deploy = format!("{RULE}; SELECT tidings.watch('t', columns => '{{n}}')");
+    let database = store(&format!(
+        "{TABLES}; {deploy}; ALTER TABLE t RENAME TO retired; CREATE TABLE t AS TABLE retired; {deploy}"
+    ))
+    .await;
+
+    let events = events_of(&database, "UPDATE retired SET n = 1; UPDATE t SET n = 2").await;
+
+    assert_eq!(events, [r#"t {"n":2,"_op":"update"}"#, r#"Named {"n":2,"name":"one"}"#]);
+}
