@@ -2,6 +2,8 @@
 
 use std::{fmt, io, process::ExitCode};
 
+use tidings_client::{Error, RefusalCode};
+
 /// Why a command did not finish. `?` makes any error a [`Failure::Failed`].
 #[derive(Debug)]
 pub enum Failure {
@@ -17,6 +19,15 @@ impl Failure {
     /// A failure that the user's arguments or input caused.
     pub fn bad_input(message: impl fmt::Display) -> Self {
         Self::BadInput(anyhow::anyhow!("{message:#}"))
+    }
+
+    /// A failure of the client. What a broker refuses for its content is bad input.
+    pub fn client(error: Error) -> Self {
+        use RefusalCode::{Conflict, Invalid, NotFound, TooLarge};
+        if matches!(error, Error::Url(_)) || matches!(error.code(), Some(Invalid | NotFound | Conflict | TooLarge)) {
+            return Self::BadInput(error.into());
+        }
+        Self::Failed(error.into())
     }
 
     /// A failure to write to standard output.

@@ -1,13 +1,13 @@
 //! The `tidings` command. Data goes to standard output, and everything else to standard error.
 
-// Until the first commands land.
-#![allow(dead_code, unused_imports)]
-
 mod commands;
 mod connection;
 mod database;
 mod failure;
+mod input;
+mod output;
 mod signal;
+mod table;
 
 use std::{fmt, io::Write, process::ExitCode};
 
@@ -39,6 +39,16 @@ enum Command {
     Broker(commands::broker::Args),
     /// Drain a database's events to a broker
     Adapter(commands::adapter::Args),
+    /// Define a type of event, or withdraw one
+    Advertise(commands::advertise::Args),
+    /// Publish events from JSON, CSV or XML
+    Publish(commands::publish::Args),
+    /// Print the events of a type, one a line
+    Subscribe(commands::subscribe::Args),
+    /// List the advertised types
+    Types(commands::types::Args),
+    /// List the sources that a broker holds
+    Sources(commands::sources::Args),
 }
 
 impl Command {
@@ -49,11 +59,15 @@ impl Command {
             Self::Uninstall(args) => commands::uninstall::run(args).await,
             Self::Broker(args) => commands::broker::run(args).await,
             Self::Adapter(args) => commands::adapter::run(args).await,
+            Self::Advertise(args) => commands::advertise::run(args).await,
+            Self::Publish(args) => commands::publish::run(args).await,
+            Self::Subscribe(args) => commands::subscribe::run(args).await,
+            Self::Types(args) => commands::types::run(args).await,
+            Self::Sources(args) => commands::sources::run(args).await,
         }
     }
 }
 
-#[allow(unreachable_code, unused_variables)]
 fn main() -> ExitCode {
     let cli = Cli::parse();
     tracing_subscriber::fmt().with_writer(std::io::stderr).with_max_level(cli.log).with_target(false).init();

@@ -1,7 +1,12 @@
 //! One module for each command, with its `Args` and its `run`.
 
 pub mod adapter;
+pub mod advertise;
 pub mod broker;
 pub mod demo;
 pub mod install;
+pub mod publish;
+pub mod sources;
+pub mod subscribe;
+pub mod types;
 pub mod uninstall;

@@ -1,6 +1,6 @@
 //! One attribute of a type, and lists of them as SQL writes them. What a database defines is never refused.
 
-use std::ops::Range;
+use std::{fmt, ops::Range};
 
 use serde::{Deserialize, Serialize};
 
@@ -83,6 +83,16 @@ impl Attribute {
     pub(super) fn holds(&self, earlier: &Self) -> bool {
         (self.type_name == earlier.type_name && self.sql_type == earlier.sql_type)
             || self.sql_type.holds(earlier.sql_type)
+    }
+}
+
+/// The attribute as it is written in a list: `id int`.
+impl fmt::Display for Attribute {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if self.name.chars().all(|c| c.is_alphanumeric() || c == '_') {
+            return write!(f, "{} {}", self.name, self.type_name);
+        }
+        write!(f, "\"{}\" {}", self.name.replace('"', "\"\""), self.type_name)
     }
 }
 

@@ -1,0 +1,49 @@
+//! `tidings types`: lists the advertised types.
+
+use clap::builder::BoolishValueParser;
+use tidings_model::{
+    Attribute, TypeInfo,
+    xml::{Advertisement, write_advertisements},
+};
+
+use crate::{
+    BrokerArgs, Failure,
+    output::{print, print_json},
+    table::Table,
+};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Print a JSON array, with each type's versions and advertisements
+    #[arg(long, env = "TIDINGS_JSON", value_parser = BoolishValueParser::new())]
+    json: bool,
+    /// Print a <hermes> document, which `advertise --xml` reads
+    #[arg(long, env = "TIDINGS_AS_XML", value_parser = BoolishValueParser::new())]
+    xml: bool,
+    #[command(flatten)]
+    broker: BrokerArgs,
+}
+
+pub async fn run(args: Args) -> Result<(), Failure> {
+    if args.json && args.xml {
+        return Err(Failure::bad_input("give --json or --xml, not both"));
+    }
+    let types = args.broker.connect().await?.types().await.map_err(Failure::client)?;
+    if args.json {
+        return print_json(&types);
+    }
+    if args.xml {
+        let list: Vec<_> = types.into_iter().map(|info| Advertisement::Advertise(info.event_type)).collect();
+        let mut document = Vec::new();
+        write_advertisements(&list, &mut document);
+        document.push(b'\n');
+        return print(&document);
+    }
+    print(&Table::whole(["TYPE", "KEY", "SOURCES", "ATTRIBUTES"], types.iter().map(row)))
+}
+
+fn row(TypeInfo { event_type, advertisements, .. }: &TypeInfo) -> [String; 4] {
+    let sources: Vec<&str> = advertisements.iter().map(|offer| offer.source.as_deref().unwrap_or("(any)")).collect();
+    let attributes: Vec<String> = event_type.attributes().iter().map(Attribute::to_string).collect();
+    [event_type.name().into(), event_type.key().join(","), sources.join(","), attributes.join(", ")]
+}

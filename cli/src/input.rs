@@ -1,0 +1,27 @@
+//! The file that a command reads, or its standard input.
+
+use std::{
+    fs::File,
+    io::{self, IsTerminal, Read},
+    path::Path,
+};
+
+use crate::{Failure, tell};
+
+/// Opens `path`, where `-` is standard input. It gives the size too, if that is known.
+pub fn open(path: &Path) -> Result<(Box<dyn Read>, Option<u64>), Failure> {
+    if path == "-" {
+        if io::stdin().is_terminal() {
+            tell("reading from the terminal; end with Ctrl-D");
+        }
+        return Ok((Box::new(io::stdin()), None));
+    }
+    let file = File::open(path).map_err(|error| unreadable(path, &error))?;
+    let size = file.metadata().ok().filter(|metadata| metadata.is_file()).map(|metadata| metadata.len());
+    Ok((Box::new(file), size))
+}
+
+/// The failure to read `path`.
+pub fn unreadable(path: &Path, error: &io::Error) -> Failure {
+    Failure::bad_input(format_args!("cannot read {}: {error}", path.display()))
+}
