@@ -2,5 +2,7 @@
 
 mod adapter;
 mod broker;
+mod demo;
 mod harness;
+mod low_stock;
 mod store;
