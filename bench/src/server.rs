@@ -17,7 +17,8 @@ pub async fn checkpoint(database: &Database) -> Result<()> {
 /// `pgbench`, set to repeat `script` as prepared statements.
 pub fn pgbench(database: &Database, clients: u32, script: &str) -> Run {
     let options = ["--no-vacuum", "--protocol=prepared", "--file=-", "--jobs=2", "--client", &clients.to_string()];
-    database.client("pgbench").args(&options).stdin(script)
+    // pgbench 15 garbles a prepared statement that ends with a variable.
+    database.client("pgbench").args(&options).stdin(format!("{script};\n"))
 }
 
 /// The rate that a finished `pgbench` reports.

@@ -1,0 +1,26 @@
+//! Every benchmark runs, at a size too small to mean anything, so that none of them rots.
+
+use tidings_tests::Run;
+
+/// The first cells of the rows that carry a ratio.
+fn compared(args: &[&str]) -> Vec<String> {
+    let report = Run::program(env!("CARGO_BIN_EXE_tidings-bench")).args(args).arg("--runs=1").run().success().stdout;
+    assert!(!report.contains("NaN") && !report.contains("inf×"), "{report}");
+    let rows = report.lines().filter(|line| line.ends_with("× |"));
+    rows.filter_map(|row| Some(row.split('|').nth(1)?.trim().to_owned())).collect()
+}
+
+#[test]
+fn drain_compares_both_shapes_of_backlog() {
+    assert_eq!(compared(&["drain", "--backlog-rows=2005"]), ["One transaction", "Transactions of 10 rows"]);
+}
+
+#[test]
+fn latency_compares_both_percentiles() {
+    assert_eq!(compared(&["latency", "--seconds=1"]), ["p50, ms", "p99, ms", "Transactions/s achieved"]);
+}
+
+#[test]
+fn writer_compares_six_captures_under_two_loads() {
+    assert_eq!(compared(&["writer", "--seconds=1", "--table-rows=1000"]).len(), 12);
+}
