@@ -5,4 +5,5 @@ mod broker;
 mod demo;
 mod harness;
 mod low_stock;
+mod readme;
 mod store;
