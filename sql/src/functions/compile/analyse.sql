@@ -1,7 +1,8 @@
 -- Has PostgreSQL analyse a query on a changed row, in a function that is rolled back. Gives either the query as
 -- _query_of prints it, with the types of its columns, or PostgreSQL's error.
 --
--- The table is in scope around the query, so a bare column is the changed row's only if the query has none of that name.
+-- The table is in scope around the query, so a bare column is the changed row's only if the query has none of that
+-- name.
 CREATE OR REPLACE FUNCTION tidings._analyse(
     relation regclass, written text, path name[],
     OUT query text, OUT types oid[], OUT state text, OUT problem text, OUT hint text

@@ -28,12 +28,13 @@ BEGIN
     EXECUTE format('GRANT EXECUTE ON FUNCTION %s TO %s', function, class.relowner::regrole);
 
     -- AFTER triggers are queued, so a row that another trigger writes again can be captured out of order. WHEN is
-    -- evaluated at once, and a watch captures from there. Every writer must be able to execute that function; what keeps
-    -- others from calling it is that they cannot look it up in its schema. Members of pg_read_all_data can, so for them
-    -- it does nothing and leaves the row to the queued trigger.
+    -- evaluated at once, and a watch captures from there. Every writer must be able to execute that function; what
+    -- keeps others from calling it is that they cannot look it up in its schema. Members of pg_read_all_data can, so
+    -- for them it does nothing and leaves the row to the queued trigger.
     IF rule._watch AND (SELECT bool_and((tidings._traits(q)).row_local) FROM unnest(queries) AS q) THEN
         capture := tidings._object_name(rule, 'capture');
-        PERFORM tidings._create_writer(capture, format('(old %1$s, new %1$s, tg_op text) RETURNS boolean', relation), settings,
+        PERFORM tidings._create_writer(capture,
+            format('(old %1$s, new %1$s, tg_op text) RETURNS boolean', relation), settings,
             E'    IF pg_catalog.pg_has_role(session_user, ''pg_read_all_data'', ''MEMBER'')\n'
             '        AND NOT pg_catalog.pg_has_role(session_user, ''pg_write_all_data'', ''MEMBER'')\n'
             '        AND NOT pg_catalog.pg_has_role(session_user, current_user, ''MEMBER'') THEN\n'
@@ -47,10 +48,11 @@ BEGIN
             '(' || inline_condition || ')');
         IF capture IS NOT NULL THEN
             capturing := capture || '($1, $2, $4)';
-            -- For a row that moves between partitions, PostgreSQL fires DELETE and INSERT, and then also evaluates the WHEN
-            -- of the parent's UPDATE trigger, which it never fires. Those rows are in no table, or in two.
+            -- For a row that moves between partitions, PostgreSQL fires DELETE and INSERT, and then also evaluates the
+            -- WHEN of the parent's UPDATE trigger, which it never fires. Those rows are in no table, or in two.
             IF operation = 'UPDATE' AND class.relkind = 'p' THEN
-                capturing := format('CASE WHEN OLD.tableoid = nullif(NEW.tableoid, 0) THEN %s ELSE true END', capturing);
+                capturing := format('CASE WHEN OLD.tableoid = nullif(NEW.tableoid, 0) THEN %s ELSE true END',
+                    capturing);
             END IF;
             test := CASE test WHEN '' THEN capturing ELSE format('CASE WHEN %s THEN %s END', test, capturing) END;
         END IF;

@@ -14,7 +14,8 @@ BEGIN
         ORDER BY l.start
     LOOP
         IF listed.type IS NULL THEN
-            PERFORM tidings._refuse('rule', rule.name, format('table %s has no column %s', relation, to_json(listed.name)),
+            PERFORM tidings._refuse('rule', rule.name,
+                format('table %s has no column %s', relation, to_json(listed.name)),
                 tidings._suggest_column(listed.name, relation), 'event', rule.event, listed.start, length(listed.name));
         END IF;
         -- Other types have no equality (json), a loose one (box, citext) or may hold such a type: compare their bytes.

@@ -1,7 +1,8 @@
 -- Plans a query that was just compiled, without running it, so that a missing privilege fails the definition and not
 -- the application's next write. Refuses a temporary object too, which would take the rule with it.
-CREATE OR REPLACE FUNCTION tidings._check_runs(rule tidings.rules, relation regclass, function regprocedure, path name[])
-RETURNS void
+CREATE OR REPLACE FUNCTION tidings._check_runs(
+    rule tidings.rules, relation regclass, function regprocedure, path name[]
+) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     PERFORM tidings._refuse('rule', rule.name, format('it uses %s, which is temporary', used.identity),

@@ -12,8 +12,8 @@
 -- ACCESS EXCLUSIVE mode to replace them.
 -- Errors: TD002 for a wrong rule; insufficient_privilege.
 CREATE OR REPLACE FUNCTION tidings._compile(rule_name text) RETURNS void
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET standard_conforming_strings = on SET check_function_bodies = on
-SET client_min_messages = warning AS $$
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET standard_conforming_strings = on
+SET check_function_bodies = on SET client_min_messages = warning AS $$
 DECLARE
     previous_role CONSTANT text := current_setting('role');
     rule tidings.rules;

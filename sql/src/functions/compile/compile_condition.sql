@@ -11,7 +11,8 @@ BEGIN
     IF cardinality(resolved.types) <> 1 OR (tidings._base_type(resolved.types[1])).category <> 'B' THEN
         PERFORM tidings._refuse('rule', rule.name,
             format('the condition gives (%s), not one boolean', array_to_string(resolved.types::regtype[], ', ')),
-            'Compare it with something, as in NEW.total > 1000.', 'condition', rule.condition, 1, length(rule.condition));
+            'Compare it with something, as in NEW.total > 1000.',
+            'condition', rule.condition, 1, length(rule.condition));
     END IF;
     function := tidings._create_query(rule, relation, 'condition', 'boolean', 1, resolved.query, rule._path, note);
     IF kept ->> note IS NULL THEN

@@ -1,4 +1,5 @@
--- Makes one of a rule's queries into a function whose rows have the given type; the columns are cast as in an assignment.
+-- Makes one of a rule's queries into a function whose rows have the given type; the columns are cast as in an
+-- assignment.
 --
 -- It returns a set, is STABLE and has no settings, so that the planner inlines it and a call costs nothing.
 CREATE OR REPLACE FUNCTION tidings._create_query(
@@ -13,6 +14,12 @@ BEGIN
         'CREATE FUNCTION %s(%s) RETURNS SETOF %s STABLE ROWS 1 BEGIN ATOMIC'
         ' WITH query (%s) AS (%s) SELECT %4$s FROM query; END',
         name, tidings._parameters(relation), row_type, columns, query), path);
+    -- A trigger finds NULL in such a column.
+    PERFORM tidings._refuse('rule', rule.name, format('column %I is virtual, and a rule cannot read it', a.attname),
+        'Use its expression instead, or make it STORED.')
+    FROM pg_depend AS d JOIN pg_attribute AS a ON a.attrelid = d.refobjid AND a.attnum = d.refobjsubid
+    WHERE d.classid = 'pg_proc'::regclass AND d.objid = name::regproc AND d.refclassid = 'pg_class'::regclass
+        AND a.attrelid = relation AND a.attgenerated = 'v';
     EXECUTE format('COMMENT ON FUNCTION %s IS %L', name, note);
     RETURN name::regproc;
 END

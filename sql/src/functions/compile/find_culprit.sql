@@ -12,6 +12,7 @@ DECLARE
     is_syntax CONSTANT boolean := state = '42601';
     suspect record;
     spoiled text;
+    outcome text;
     wrong text;
 BEGIN
     -- PostgreSQL reports an unknown field of a parameter as a missing table.
@@ -29,7 +30,7 @@ BEGIN
 
     FOR suspect IN
         SELECT t.* FROM tidings._tokens(written) AS t,
-            LATERAL (SELECT CASE WHEN is_syntax THEN t.token ELSE coalesce(t.name, btrim(t.token, '''')) END) AS s (said)
+            coalesce(CASE WHEN is_syntax THEN t.token END, t.name, btrim(t.token, '''')) AS s (said)
         WHERE strpos(problem, '"' || s.said || '"') > 0
             OR (NOT is_syntax AND t.name IS NOT NULL
                 AND (strpos(problem, '.' || s.said || ' ') > 0 OR strpos(problem, '.' || s.said || '"') > 0
@@ -39,13 +40,14 @@ BEGIN
         ORDER BY CASE WHEN is_syntax THEN t.place ELSE -t.place END
         LIMIT 50
     LOOP
-        spoiled := left(written, suspect.start - 1) || CASE
-            WHEN is_syntax THEN suspect.token || ' {'
-            ELSE CASE suspect.kind WHEN 'symbol' THEN suspect.token || '#' WHEN 'string' THEN 'NULL' ELSE 'tidings_probe' END
-                || substr(written, suspect.start + length(suspect.token))
-        END;
-        IF is_syntax = ((tidings._analyse(relation, prefix || spoiled || suffix, path)).problem IS NOT DISTINCT FROM problem)
-        THEN
+        spoiled := overlay(written PLACING CASE
+            WHEN is_syntax THEN suspect.token || ' { '
+            WHEN suspect.kind = 'symbol' THEN suspect.token || '#'
+            WHEN suspect.kind = 'string' THEN 'NULL'
+            ELSE 'tidings_probe'
+        END FROM suspect.start FOR length(suspect.token));
+        outcome := (tidings._analyse(relation, prefix || spoiled || suffix, path)).problem;
+        IF is_syntax = (outcome IS NOT DISTINCT FROM problem) THEN
             start := suspect.start;
             width := length(suspect.token);
             wrong := suspect.name;
@@ -68,9 +70,11 @@ BEGIN
         WHEN state = '42703' THEN tidings._suggest_column(wrong, VARIADIC relation || ARRAY(
             SELECT c.oid::regclass FROM pg_class AS c
             WHERE c.relname IN (SELECT name FROM tidings._tokens(written)) AND c.relkind IN ('r', 'p', 'v', 'm', 'f')))
-        WHEN state = '42P01' AND hint = '' THEN coalesce(tidings._suggest_table(wrong), tidings._suggest(wrong, '{OLD,NEW}'))
+        WHEN state = '42P01' AND hint = '' THEN
+            coalesce(tidings._suggest_table(wrong), tidings._suggest(wrong, '{OLD,NEW}'))
         WHEN state = '42883' AND NOT EXISTS (SELECT FROM pg_proc WHERE proname = wrong) THEN
             tidings._suggest(wrong, ARRAY(SELECT DISTINCT proname::text FROM pg_proc WHERE pg_function_is_visible(oid)))
-    END, nullif(replace(hint, 'tidings_row', 'NEW'), ''), 'Write it as in a query, with OLD and NEW for the changed row.');
+    END, nullif(replace(hint, 'tidings_row', 'NEW'), ''),
+        'Write it as in a query, with OLD and NEW for the changed row.');
 END
 $$;

@@ -1,8 +1,9 @@
 -- The query in a function made by _analyse or _create_query, with today's names for all that it uses. OLD is $1, NEW is
 -- $2, a bare column is a field of $3, and TG_OP is $4.
 CREATE OR REPLACE FUNCTION tidings._query_of(function oid) RETURNS text
-LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET standard_conforming_strings = on SET quote_all_identifiers = off
-SET DateStyle = 'ISO, MDY' SET IntervalStyle = postgres SET extra_float_digits = 1 AS $$
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET standard_conforming_strings = on
+SET quote_all_identifiers = off SET DateStyle = 'ISO, MDY' SET IntervalStyle = postgres
+SET extra_float_digits = 1 AS $$
 DECLARE
     own_name CONSTANT text := (SELECT proname FROM pg_proc WHERE oid = function);
     pieces text[] := '{}';

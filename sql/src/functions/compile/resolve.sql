@@ -26,7 +26,8 @@ BEGIN
     analysis := tidings._analyse(relation, prefix || body || CASE prefix WHEN '' THEN '' ELSE ')' END, path);
     IF analysis.state IS NOT NULL THEN
         culprit := tidings._find_culprit(relation, prefix, body, path, analysis.state, analysis.problem, analysis.hint);
-        PERFORM tidings._refuse('rule', rule.name, culprit.problem, culprit.hint, part, written, culprit.start, culprit.width);
+        PERFORM tidings._refuse('rule', rule.name, culprit.problem, culprit.hint,
+            part, written, culprit.start, culprit.width);
     END IF;
     query := analysis.query;
     types := analysis.types;

@@ -26,7 +26,7 @@ BEGIN
         needed := needed || c.wanted || c.given;
         -- Unlike to_json, a cast to text prints dates in the session's style, and one to timetz adds its zone.
         IF c.is_cast AND c.given_category IN ('D', 'A') THEN
-            needed := needed || CASE c.wanted_category WHEN 'D' THEN '{TimeZone}'::text[] ELSE '{TimeZone,DateStyle}' END;
+            needed := needed || '{TimeZone}' || CASE WHEN c.wanted_category <> 'D' THEN ARRAY['DateStyle'] END;
         END IF;
         runs_users_code := runs_users_code OR (c.is_cast AND c.users_type);
         any_type := any_type OR runs_users_code OR c.wanted IS NULL OR c.given IS NULL;

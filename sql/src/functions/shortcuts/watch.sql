@@ -1,5 +1,5 @@
--- Publishes every insert, update and delete of a table, as a type keyed by its primary key. A table has one watch, which
--- a second call redefines.
+-- Publishes every insert, update and delete of a table, as a type keyed by its primary key. A table has one watch,
+-- which a second call redefines.
 --
 -- It has no search_path of its own, since the table's name is the caller's.
 -- Locks: as _compile; none on the table if its columns and the arguments are those of the last call.

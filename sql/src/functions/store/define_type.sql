@@ -17,11 +17,13 @@ BEGIN
         IF array_position(names, wrong) IS NULL THEN
             PERFORM tidings._refuse('type', type.name,
                 format('the key names %s, which is not an attribute', coalesce(to_json(wrong)::text, 'NULL')),
-                coalesce(tidings._suggest(wrong, names), format('The attributes are %s.', array_to_string(names, ', '))),
+                coalesce(tidings._suggest(wrong, names),
+                    format('The attributes are %s.', array_to_string(names, ', '))),
                 'key', array_to_string(key, ', '),
                 length(array_to_string(key[:array_position(key, wrong)], ', ')) - length(wrong) + 1, length(wrong));
         ELSIF cardinality(array_positions(key, wrong)) > 1 THEN
-            PERFORM tidings._refuse('type', type.name, format('the key names %s twice', to_json(wrong)), 'Name it once.');
+            PERFORM tidings._refuse('type', type.name, format('the key names %s twice', to_json(wrong)),
+                'Name it once.');
         END IF;
     END LOOP;
 

@@ -21,7 +21,8 @@ BEGIN
                 WHEN cardinality(names) = 1600 THEN 'it has more than 1600 attributes'
             END;
             IF problem IS NOT NULL THEN
-                PERFORM tidings._refuse('type', type, problem, example, 'attributes', written, t.start, length(t.token));
+                PERFORM tidings._refuse('type', type, problem, example,
+                    'attributes', written, t.start, length(t.token));
             END IF;
             names := names || name;
         ELSIF t.token <> ',' OR t.depth > 0 THEN
@@ -40,7 +41,8 @@ BEGIN
                 PERFORM tidings._refuse('type', type, format('attribute %s: %s', to_json(name), SQLERRM),
                     coalesce(tidings._suggest(split_part(data_type, '(', 1), ARRAY(
                         SELECT unnest(ARRAY[typname, format_type(oid, NULL)]) FROM pg_type
-                        WHERE typtype IN ('b', 'd', 'e', 'm', 'r') AND typcategory <> 'A') || '{int,decimal}'), example),
+                        WHERE typtype IN ('b', 'd', 'e', 'm', 'r') AND typcategory <> 'A') || '{int,decimal}'),
+                        example),
                     'attributes', written, type_start, length(data_type));
             END;
             place := cardinality(names);

@@ -21,6 +21,7 @@ DECLARE
     next_start int := 1;
     closed boolean;
     rescan boolean;
+    scans int := 0;
     nesting int;
     piece text;
 BEGIN
@@ -28,6 +29,11 @@ BEGIN
     depth := 0;
     space := '';
     WHILE next_start <= length(sql) LOOP
+        scans := scans + 1;
+        IF scans > 501 THEN
+            RAISE program_limit_exceeded USING MESSAGE = 'the text has more than 500 block comments and dollar quotes',
+                HINT = 'Use -- comments and plain quotes.';
+        END IF;
         FOR token IN SELECT m[1] FROM regexp_matches(substr(sql, next_start), pattern, 'g') AS m LOOP
             start := next_start;
             closed := token NOT IN ('"', '''', 'e''', 'E''');
@@ -36,7 +42,7 @@ BEGIN
             IF token = '/*' THEN
                 token := '';
                 nesting := 0;
-                FOR piece IN SELECT m[1] FROM regexp_matches(substr(sql, start), $re$/\*|\*/|[^*/]+|.$re$, 'g') AS m LOOP
+                FOR piece IN SELECT (regexp_matches(substr(sql, start), $re$/\*|\*/|[^*/]+|.$re$, 'g'))[1] LOOP
                     token := token || piece;
                     nesting := nesting + (piece = '/*')::int - (piece = '*/')::int;
                     EXIT WHEN nesting = 0;

@@ -87,7 +87,8 @@ async fn text_cannot_break_out_of_the_generated_sql() {
 
     let name = r#"a'"; $$ $function$ %s \ --"#;
     let sql = format!(
-        r#"SELECT tidings.notify_when($text${name}$text$, 'customers', 'AFTER INSERT', $text$SELECT '%s\' AS "'"";%s"$text$);
+        r#"SELECT tidings.notify_when($text${name}$text$, 'customers', 'AFTER INSERT',
+               $text$SELECT '%s\' AS "'"";%s"$text$);
            INSERT INTO customers VALUES (1)"#
     );
     assert_eq!(events_of(&database, &sql).await, [format!(r#"{name} {{"'\";%s":"%s\\"}}"#)]);
@@ -158,6 +159,9 @@ async fn what_could_not_work_is_refused_and_changes_nothing() {
         let error = database.error(sql).await;
         assert!(error.code().code().starts_with("TD") && error.message().contains(message), "{sql}\n{error}");
     }
+
+    let comments = database.error("UPDATE tidings.rules SET condition = repeat('/**/', 501) || 'true'").await;
+    assert!(comments.message().contains("more than 500 block comments"), "{comments}");
 
     assert_eq!(database.rows(ADVERTISED).await, ["Order"]);
     assert_eq!(events_of(&database, "INSERT INTO orders VALUES (1, 2)").await, [r#"Order {"id":1,"total":2}"#]);

@@ -20,7 +20,8 @@ async fn a_rule_follows_renames_also_when_it_is_compiled_again() {
     for change in [
         "",
         "UPDATE tidings.rules SET priority = 5, name = 'Renamed'",
-        "UPDATE tidings.rules SET enabled = false; ALTER TABLE u RENAME id TO k; UPDATE tidings.rules SET enabled = true",
+        "UPDATE tidings.rules SET enabled = false; ALTER TABLE u RENAME id TO k;
+         UPDATE tidings.rules SET enabled = true",
         "UPDATE tidings.notification_types SET attributes = 'n bigint, name text'",
         "UPDATE tidings.rules SET condition = 'm > 1'",
     ] {

@@ -142,3 +142,25 @@ async fn unwatch_removes_the_rule_and_the_type_even_after_a_rename_or_a_drop() {
         assert_eq!(database.rows(ADVERTISED).await, [""; 0], "{change}");
     }
 }
+
+#[tokio::test]
+async fn the_examples_in_the_reference_work() {
+    let database = store(&format!(
+        "{SHOP}; CREATE TABLE products (productId varchar, unitsInStock int, threshold int);
+         INSERT INTO products VALUES ('NES206', 500, 400)"
+    ))
+    .await;
+    for block in include_str!("../../../../docs/rules.md").split("```sql").skip(1) {
+        database.execute(block.split_once("```").unwrap().0).await;
+    }
+
+    let events =
+        events_of(&database, "INSERT INTO orders VALUES (1, 2000, 1); UPDATE products SET unitsInStock = 3").await;
+
+    let expected = [
+        r#"orders {"id":1,"total":2000.00,"customer_id":1,"_op":"insert"}"#,
+        r#"BigOrder {"id":1,"total":2000.00,"customer":"Ann"}"#,
+        r#"ProductBelowThreshold {"productId":"NES206","unitsInStock":3}"#,
+    ];
+    assert_eq!(events, expected);
+}

@@ -91,7 +91,7 @@ async fn conditions_sources_and_casts_ignore_the_writers_settings() {
 async fn a_rule_pins_only_the_settings_that_it_needs_and_tests_a_simple_condition_in_when() {
     let database = store(
         "CREATE TABLE t (id int, at timestamptz);
-         SELECT tidings.notify_when('Plain', 't', 'AFTER INSERT', 'SELECT id', 'id > 5 AND at < now()');
+         SELECT tidings.notify_when('Plain', 't', 'AFTER INSERT', 'SELECT id', 'CASE WHEN id > 5 THEN at < now() END');
          SELECT tidings.notify_when('Timed', 't', 'AFTER INSERT', 'SELECT id, at')",
     )
     .await;
@@ -132,8 +132,10 @@ async fn a_large_value_arrives_whole_when_another_column_changes() {
 async fn types_that_are_not_built_in_name_their_base() {
     let database = store(
         "CREATE TYPE mood AS ENUM ('ok'); CREATE TYPE pair AS (a int, b int);
-         CREATE DOMAIN code AS varchar(3); CREATE DOMAIN short_code AS code; CREATE DOMAIN amount AS int CHECK (VALUE > 0);
-         CREATE TABLE t (m mood, p pair, c short_code, a amount, ms mood[], twice int GENERATED ALWAYS AS (a * 2) STORED);
+         CREATE DOMAIN code AS varchar(3); CREATE DOMAIN short_code AS code;
+         CREATE DOMAIN amount AS int CHECK (VALUE > 0);
+         CREATE TABLE t (m mood, p pair, c short_code, a amount, ms mood[],
+            twice int GENERATED ALWAYS AS (a * 2) STORED);
          SELECT tidings.watch('t')",
     )
     .await;
@@ -154,4 +156,24 @@ async fn types_that_are_not_built_in_name_their_base() {
     let definition = definition(&database, "t").await;
     assert_eq!(definition["attributes"], expected);
     serde_json::from_value::<tidings_model::EventType>(definition).unwrap();
+}
+
+#[tokio::test]
+async fn a_generated_column_is_never_sent_as_null() {
+    let database = store("").await;
+    let is_virtual = database.rows("SELECT current_setting('server_version_num')::int >= 180000").await == ["t"];
+    let kind = if is_virtual { "VIRTUAL" } else { "STORED" };
+
+    let sql = format!(
+        "CREATE TABLE t (n int, twice int GENERATED ALWAYS AS (n * 2) {kind}); SELECT tidings.watch('t');
+         INSERT INTO t VALUES (4)"
+    );
+    assert_eq!(events_of(&database, &sql).await, [r#"t {"n":4,"twice":8,"_op":"insert"}"#]);
+
+    let rule = "SELECT tidings.notify_when('T', 't', 'AFTER DELETE', 'SELECT OLD.twice'); DELETE FROM t";
+    if is_virtual {
+        assert!(database.error(rule).await.message().contains("twice is virtual"));
+    } else {
+        assert_eq!(events_of(&database, rule).await[1], r#"T {"twice":8}"#);
+    }
 }
