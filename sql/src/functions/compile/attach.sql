@@ -62,7 +62,7 @@ BEGIN
                 format(' %s%s', rule._id, lower(left(operation, 1)))),
             operation, relation,
             concat_ws(' AND ', format('%L::regprocedure IS NOT NULL', parts), tidings._bind(test,
-                -- The star tells the row from a column named old or new, and the cast keeps ROW(…) from spreading it.
+                -- The star tells the row from a column named old or new, and the cast keeps ROW(...) from spreading it.
                 CASE operation WHEN 'INSERT' THEN 'NULL::' ELSE 'OLD.*::' END || relation,
                 CASE operation WHEN 'DELETE' THEN 'NULL::' ELSE 'NEW.*::' END || relation,
                 CASE operation WHEN 'DELETE' THEN 'OLD.*::' ELSE 'NEW.*::' END || relation,

@@ -1,6 +1,6 @@
 -- Makes the triggers of a rule agree with the store. It runs with its caller's rights, as the rule's owner.
 --
--- A rule becomes these objects in its author's schema, all named r<id>_<rule>…:
+-- A rule becomes these objects in its author's schema, all named r<id>_<rule>...:
 --   _changed, _condition, _source_N   queries, as BEGIN ATOMIC functions of (old, new, this, tg_op)
 --   _event_N                          the composite type that a source returns
 --   _parts                            names all of the above; every trigger names it in turn

@@ -1,6 +1,6 @@
 -- Makes the function that depends on all of a rule's queries and on the data types of its attributes.
 --
--- PL/pgSQL records no dependencies, so DROP … CASCADE would take a query and leave a trigger that fails every write.
+-- PL/pgSQL records no dependencies, so DROP ... CASCADE would take a query and leave a trigger that fails every write.
 -- Each trigger names this function in its WHEN, and so goes too. One name keeps WHEN short, which matters because
 -- PostgreSQL reads it again for every statement.
 CREATE OR REPLACE FUNCTION tidings._create_parts(rule tidings.rules) RETURNS regprocedure

@@ -7,7 +7,7 @@ SET extra_float_digits = 1 AS $$
 DECLARE
     own_name CONSTANT text := (SELECT proname FROM pg_proc WHERE oid = function);
     pieces text[] := '{}';
-    -- The depth of the parentheses in WITH query AS (…), once they have been reached.
+    -- The depth of the parentheses in WITH query AS (...), once they have been reached.
     outside int;
     resume_at int := 0;
     t record;

@@ -1,4 +1,4 @@
--- "Did you mean …?" for a table that was not found, in any schema.
+-- "Did you mean ...?" for a table that was not found, in any schema.
 CREATE OR REPLACE FUNCTION tidings._suggest_table(wrong text) RETURNS text
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
     SELECT coalesce(

@@ -1,4 +1,4 @@
--- Gives each bare literal in a source's select list the type of its attribute, as INSERT … SELECT would. Analysed on
+-- Gives each bare literal in a source's select list the type of its attribute, as INSERT ... SELECT would. Analysed on
 -- its own, the source made NULL and '2005-01-14' text, which cannot be assigned to a date.
 CREATE OR REPLACE FUNCTION tidings._type_literals(source text, attributes jsonb) RETURNS text
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$

@@ -1,4 +1,4 @@
--- Puts the given SQL in place of each of $1, $2, … in a query.
+-- Puts the given SQL in place of each of $1, $2, ... in a query.
 CREATE OR REPLACE FUNCTION tidings._bind(query text, VARIADIC arguments text[]) RETURNS text
 LANGUAGE sql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
     SELECT string_agg(

@@ -1,4 +1,4 @@
--- "Did you mean …?" for the known name nearest to a wrong one, or NULL if none is near.
+-- "Did you mean ...?" for the known name nearest to a wrong one, or NULL if none is near.
 CREATE OR REPLACE FUNCTION tidings._suggest(wrong text, known text[]) RETURNS text
 LANGUAGE sql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
     SELECT format('Did you mean %s?', candidate)

@@ -147,3 +147,18 @@ async fn rules_work_and_can_be_changed_after_a_dump_and_restore() {
     copy.execute("TRUNCATE t").await;
     assert_eq!(events_of(&copy, writes).await, expected);
 }
+
+#[tokio::test]
+async fn it_works_in_a_database_that_is_not_utf8() {
+    let database = Database::new().await;
+    let (name, owner) = (format!("{}_latin1", database.name()), database.owner());
+    let create = format!("CREATE DATABASE {name} OWNER {owner} ENCODING LATIN1 LOCALE 'C' TEMPLATE template0");
+    rows(&database.connect_as_superuser().await, &create).await;
+    let client = tidings_tests::connect(&database.server().url(owner, &name)).await.unwrap();
+
+    rows(&client, &install_script()).await;
+
+    let sql = "CREATE TABLE café (prix_é text); SELECT FROM tidings.watch('café'); INSERT INTO café VALUES ('ü');
+        SELECT data FROM tidings._outbox_0";
+    assert_eq!(rows(&client, sql).await, ["", r#"{"prix_é":"ü","_op":"insert"}"#]);
+}
