@@ -1,6 +1,8 @@
 //! Going on from wherever the broker is.
 
-use tidings_tests::{Adapter, Broker, Signal};
+use futures_util::StreamExt;
+use tidings_client::{Error, Notice};
+use tidings_tests::{Adapter, Broker, Signal, in_time};
 use tokio::{
     io::{AsyncReadExt, AsyncWriteExt, copy},
     net::{TcpListener, TcpStream},
@@ -74,6 +76,29 @@ async fn an_empty_broker_starts_at_the_oldest_tick_that_is_kept() {
     let _adapter = Adapter::start(&database, &second);
     let event = take(&mut subscribe(&second, "t").await, 1).await.remove(0);
     assert_eq!((event.position.sequence, event.data.id), (3, 3));
+}
+
+#[tokio::test]
+async fn a_broker_that_missed_cleaned_events_reports_the_gap() {
+    let (database, behind, other) = (watched().await, Broker::start(), Broker::start());
+    let mut adapter = Adapter::start(&database, &behind);
+    let mut events = subscribe(&behind, "t").await;
+    database.execute("INSERT INTO t VALUES (1)").await;
+    assert_eq!(ids(&mut events, 1).await, [1]);
+    adapter.kill();
+
+    database.execute("INSERT INTO t VALUES (2), (3)").await;
+    let mut adapter = Adapter::start_with(&database.url(), &other.url(), &["--grace", "0s"]);
+    until(&database, "SELECT count(*) FROM tidings._ring", "0").await;
+    adapter.kill();
+
+    let mut adapter = Adapter::start(&database, &behind);
+    adapter.process().wait_for_stderr("lacks events 2 to 3");
+    database.execute("INSERT INTO t VALUES (4)").await;
+    match in_time("the gap is reported", events.next()).await {
+        Some(Err(Error::Stream(Notice::Gap(gap)))) => assert_eq!((gap.first, gap.last), (2, Some(3))),
+        other => panic!("{other:?}"),
+    }
 }
 
 #[tokio::test]
