@@ -20,6 +20,8 @@ use crate::{
 
 /// `BETWEEN` and `IN` repeat their left side, so nesting them doubles the work. This bounds it.
 const MAX_STEPS: usize = 200_000;
+/// A long constant counts as several steps.
+const BYTES_PER_STEP: usize = 16;
 
 const ENVELOPE: [(&str, Envelope); 4] =
     [("_source", Envelope::Source), ("_type", Envelope::Type), ("_time", Envelope::Time), ("_id", Envelope::Id)];
@@ -76,7 +78,10 @@ impl<'a> Binder<'a> {
     }
 
     fn term(&mut self, syntax: &'a Syntax) -> Result<Term<'a>, Refusal> {
-        self.steps += 1;
+        self.steps += match &syntax.form {
+            Form::Text(text) | Form::Number(text) => 1 + text.len() / BYTES_PER_STEP,
+            _ => 1,
+        };
         if self.steps > MAX_STEPS {
             return Err(Refusal::whole("the filter is too complex; nest BETWEEN and IN less"));
         }
@@ -90,6 +95,8 @@ impl<'a> Binder<'a> {
                 return number_constant(number, span).and_then(|(value, known)| constant(value, Some(known)));
             }
             Form::Typed { constant: inner, scalar, type_name } => {
+                // Binding the bare constant counts its size.
+                self.term(inner)?;
                 let known = Known { scalar: *scalar, name: type_name };
                 return constant(typed_constant(inner, known)?, Some(known));
             }
@@ -110,11 +117,12 @@ impl<'a> Binder<'a> {
     }
 
     /// An attribute comes before a field of the envelope, and an exact name before one in another letter case.
-    fn name(&self, name: &str, quoted: bool, span: Span) -> Result<Term<'a>, Refusal> {
+    fn name(&mut self, name: &str, quoted: bool, span: Span) -> Result<Term<'a>, Refusal> {
         let attributes = self.event_type.attributes();
         let fits = |other: &str| other == name || (!quoted && lower_case(other).eq(lower_case(name)));
         let mut place = self.event_type.place(name);
         if place.is_none() {
+            self.steps += attributes.len() / 64;
             let mut fitting = (0..attributes.len()).filter(|&place| fits(attributes[place].name()));
             place = fitting.next();
             if let Some((first, second)) = place.zip(fitting.next()) {

@@ -58,8 +58,10 @@ fn tokenize(text: &str) -> Result<Vec<TokenWithSpan>, Refusal> {
     if tokens.len() > MAX_TOKENS {
         return Err(Refusal::whole(format!("the filter has more than {MAX_TOKENS} words and symbols")));
     }
-    let (mut depth, mut brackets) = (0_usize, 0);
+    let (mut depth, mut brackets, mut negations) = (0_usize, 0, 0);
     for TokenWithSpan { token, span } in &tokens {
+        // At its own limit of depth, `sqlparser` takes a NOT for a name, and then reports something else.
+        negations = if matches!(token, Token::Word(word) if word.keyword == Keyword::NOT) { negations + 1 } else { 0 };
         match token {
             Token::LParen => depth += 1,
             Token::RParen => depth = depth.saturating_sub(1),
@@ -73,11 +75,29 @@ fn tokenize(text: &str) -> Result<Vec<TokenWithSpan>, Refusal> {
             Token::DoubleEq => return Err(Refusal::at(*span, "there is no operator ==").hint("did you mean =?")),
             _ => {}
         }
-        if depth.max(brackets) > MAX_DEPTH {
+        if depth.max(brackets).max(negations) > MAX_DEPTH {
             return Err(too_deep());
         }
     }
-    Ok(tokens)
+    Ok(tokens.into_iter().flat_map(part_from_sign).flatten().collect())
+}
+
+/// `sqlparser` reads the `>=-` of `a>=-1` as one operator. PostgreSQL reads a comparison and a sign.
+fn part_from_sign(whole: TokenWithSpan) -> [Option<TokenWithSpan>; 2] {
+    let Token::CustomBinaryOperator(operator) = &whole.token else { return [Some(whole), None] };
+    let comparison = match operator.strip_suffix(['-', '+']) {
+        Some("=") => Token::Eq,
+        Some("<>" | "!=") => Token::Neq,
+        Some("<") => Token::Lt,
+        Some("<=") => Token::LtEq,
+        Some(">") => Token::Gt,
+        Some(">=") => Token::GtEq,
+        _ => return [Some(whole), None],
+    };
+    let sign = if operator.ends_with('-') { Token::Minus } else { Token::Plus };
+    let Span { start, end } = whole.span;
+    let middle = Location::new(end.line, end.column - 1);
+    [Some(TokenWithSpan::at(comparison, start, middle)), Some(TokenWithSpan::at(sign, middle, end))]
 }
 
 fn parse_tokens(tokens: &[TokenWithSpan], depth: usize) -> Result<Syntax, Refusal> {

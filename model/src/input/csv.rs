@@ -10,6 +10,8 @@ use crate::{EventType, diagnostic::quote, value::Field};
 
 /// The most cells in a row: the width of a spreadsheet.
 const MAX_CELLS: usize = 16_384;
+/// A row is taken for the last if nothing follows it within this distance.
+const TAIL_BYTES: usize = 4096;
 
 pub(super) struct CsvEvents<'a> {
     event_type: &'a EventType,
@@ -33,17 +35,24 @@ impl Events for CsvEvents<'_> {
             if !record.read(&mut self.text)? {
                 return Ok(None);
             }
-            if !record.is_blank() && !header.is_repeated_in(record) {
+            if header.has_event_in(record) {
                 break;
             }
         }
+        if header.looks_like_totals(record)
+            && self.text.peek(TAIL_BYTES)?.iter().all(|byte| b" \t\r\n,;|".contains(byte))
+        {
+            let message = "the last row looks like totals; remove it, or put its label in quotes if it is an event";
+            return Err(InputError::new(message).on_line(record.line));
+        }
+        let quotes_tell = !header.quotes_everything(record);
         let written = header.check_width(record).and_then(|()| {
             write_data(self.event_type, data, |place, attribute, out| {
                 let Some(column) = header.column(place) else {
                     return write_value(attribute, Field::Json("null"), out);
                 };
                 let (cell, quoted) = record.cell(column);
-                let respelt = spelling::respell(attribute.sql_type, cell, quoted, record.delimiter)
+                let respelt = spelling::respell(attribute.sql_type, cell, quoted && quotes_tell, record.delimiter)
                     .map_err(|cause| InputError::bad_value(attribute, Field::Text(cell), &cause))?;
                 write_value(attribute, respelt.as_deref().map_or(Field::Json("null"), Field::Text), out)
             })
@@ -140,6 +149,10 @@ impl Record {
 
     pub fn cells(&self) -> impl ExactSizeIterator<Item = &str> {
         (0..self.cells.len()).map(|column| self.cell(column).0)
+    }
+
+    pub fn is_all_quoted(&self) -> bool {
+        self.cells.iter().all(|&(_, quoted)| quoted)
     }
 
     /// Whether the row has nothing but separators and spaces. Old DOS programs end a file with Ctrl-Z.

@@ -12,6 +12,7 @@ use crate::{
 /// How far into a file the header is looked for.
 const SEARCHED_BYTES: usize = 256 << 10;
 const SEARCHED_ROWS: usize = 30;
+const TOTALS: [&str; 4] = ["total", "totals", "grand total", "sum"];
 const DELIMITERS: [u8; 4] = *b",;\t|";
 
 /// Which column holds which attribute.
@@ -19,6 +20,10 @@ pub(super) struct Header {
     names: Vec<String>,
     /// For each attribute, its column.
     columns: Vec<Option<usize>>,
+    /// The columns of the attributes that are numbers.
+    numbers: Vec<usize>,
+    /// Every name is quoted, and some column is not text.
+    may_quote_everything: bool,
 }
 
 /// A row that may be the header, if the file is read with this delimiter.
@@ -88,7 +93,18 @@ impl Header {
                 return Err(InputError::repeated_attribute(names.event_type.attributes()[place].name()));
             }
         }
-        Ok(Self { names: record.cells().map(|name| name.trim().into()).collect(), columns })
+        let attributes = names.event_type.attributes().iter().zip(&columns);
+        let types = attributes.filter_map(|(attribute, column)| Some((attribute.sql_type, (*column)?)));
+        let numbers =
+            types.clone().filter(|(sql_type, _)| sql_type.scalar.is_number()).map(|(_, column)| column).collect();
+        let may_quote_everything =
+            record.is_all_quoted() && !types.clone().all(|(sql_type, _)| sql_type.may_be_blank());
+        Ok(Self {
+            names: record.cells().map(|name| name.trim().into()).collect(),
+            columns,
+            numbers,
+            may_quote_everything,
+        })
     }
 
     /// The column of the attribute at `place`.
@@ -96,9 +112,28 @@ impl Header {
         self.columns[place]
     }
 
-    /// Whether `record` is the header again, as where files were joined. A lone cell could as well be data.
-    pub fn is_repeated_in(&self, record: &Record) -> bool {
-        self.names.len() > 1 && record.cells().map(|cell| cell.trim_start_matches('\u{feff}').trim()).eq(&self.names)
+    /// Whether `record` is neither empty nor the header again, as it is where files were joined.
+    pub fn has_event_in(&self, record: &Record) -> bool {
+        // With one column, `""` and the column's name are values like any other.
+        if self.names.len() == 1 {
+            return !record.is_blank() || record.cell(0).1;
+        }
+        !record.is_blank() && !record.cells().map(|cell| cell.trim_start_matches('\u{feff}').trim()).eq(&self.names)
+    }
+
+    /// Whether the file's writer quotes every cell, so that its `""` is just an empty one.
+    pub fn quotes_everything(&self, record: &Record) -> bool {
+        self.may_quote_everything && record.is_all_quoted()
+    }
+
+    /// Whether `record` has a label such as Total, and otherwise only numbers.
+    pub fn looks_like_totals(&self, record: &Record) -> bool {
+        let is_label =
+            |cell: &str| TOTALS.iter().any(|label| label.eq_ignore_ascii_case(cell.trim().trim_end_matches(':')));
+        let mut filled = record.cells().enumerate().filter(|(_, cell)| !cell.trim().is_empty()).peekable();
+        filled.next().is_some_and(|(column, cell)| is_label(cell) && !record.cell(column).1)
+            && filled.peek().is_some()
+            && filled.all(|(column, _)| self.numbers.contains(&column))
     }
 
     /// Checks that `record` has a cell under every name, and nothing where there is no name.

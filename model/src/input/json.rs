@@ -37,7 +37,7 @@ impl Events for JsonEvents<'_> {
             let member = |name: &str| {
                 json::members(object).find(|(key, _)| key.trim_matches('"') == name).map(|(_, value)| value)
             };
-            let is_data = json::members(object).all(|(key, _)| self.event_type.place(key.trim_matches('"')).is_some());
+            let is_data = has_only_attributes(self.event_type, object);
             let time = if !is_data && member("specversion").is_some() {
                 write_cloudevent(self.event_type, member, data)
             } else if !is_data && member("notice").is_some_and(|name| NOTICES.contains(&name.trim_matches('"'))) {
@@ -126,6 +126,14 @@ fn well_formed(json: &[u8], line: Option<u64>) -> Result<&str, InputError> {
         _ => crate::diagnostic::point_at("the JSON is malformed", faulty, column..column, cause),
     });
     Err(InputError { line: line.map(|line| line + error.line().saturating_sub(1) as u64), ..shown })
+}
+
+/// An object that could be data is data, even if the type has an attribute named `specversion` or `notice`.
+fn has_only_attributes(event_type: &EventType, object: &str) -> bool {
+    json::members(object).enumerate().all(|(place, (key, _))| {
+        event_type.attributes().get(place).is_some_and(|attribute| attribute.json_name == key.as_bytes())
+            || json::text(key).is_some_and(|name| event_type.place(&name).is_some())
+    })
 }
 
 fn write_cloudevent<'a>(

@@ -51,7 +51,7 @@ pub(super) fn unescape(json: &str) -> Result<Cow<'_, str>, Cause> {
 struct Writer<'a> {
     scalar: Scalar,
     out: &'a mut Vec<u8>,
-    /// A short input such as `1e99999` can have a long canonical form, so writing stops here.
+    /// A short input such as `1e300` can have a long canonical form, so writing stops here.
     end: usize,
 }
 

@@ -10,6 +10,8 @@ use super::Cause;
 /// PostgreSQL's limits on the digits before and after the point.
 const MAX_WHOLE_DIGITS: i64 = 131_072;
 const MAX_SCALE: i64 = 16_383;
+/// Enough for any `double precision`. An exponent turns a few bytes of input into that many digits.
+const MAX_EXPONENT: i64 = 400;
 
 /// `NaN`, `Infinity`, `-Infinity`, or digits without an exponent, needless leading zeros or a negative zero.
 #[derive(Clone, Debug)]
@@ -30,6 +32,9 @@ impl<'a> Numeric<'a> {
         let digits = || whole.bytes().chain(fraction.bytes());
         let well_formed = digits().next().is_some() && digits().all(|byte| byte.is_ascii_digit());
         let exponent = i64::from(exponent.parse::<i32>().ok().filter(|_| well_formed).ok_or("is not a number")?);
+        if exponent.abs() > MAX_EXPONENT {
+            return Err(format!("has an exponent past the limit of {MAX_EXPONENT}").into());
+        }
         if whole.len() as i64 + exponent.max(0) > MAX_WHOLE_DIGITS || fraction.len() as i64 - exponent > MAX_SCALE {
             return Err("has more digits than a numeric can hold".into());
         }

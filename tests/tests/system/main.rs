@@ -2,8 +2,11 @@
 
 mod adapter;
 mod broker;
+mod commands;
 mod demo;
 mod harness;
 mod low_stock;
+mod oracle_filters;
+mod oracle_values;
 mod readme;
 mod store;

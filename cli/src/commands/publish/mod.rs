@@ -78,7 +78,7 @@ pub async fn run(args: Args) -> Result<(), Failure> {
     });
     checked.map_err(|error| {
         if error.is::<InputError>() || error.is::<BrokenPromise>() {
-            Failure::bad_input(format_args!("{error}\nnothing was published"))
+            Failure::bad_input(format_args!("nothing was published: {error}"))
         } else {
             error.into()
         }

@@ -1,0 +1,168 @@
+//! Names, messages and limits of filters. What they select is compared with PostgreSQL in the whole-system tests.
+
+use serde_json::json;
+use tidings_model::{
+    EventType,
+    filter::{Filter, FilterError, Row, attr},
+};
+
+use crate::{assert_refused, event, event_type, mangle};
+
+const DATA: &str = r#"{"productId":"NES206","unitsInStock":342,"a b":"it's \\","mood":"ok","tags":["x"],"doc":null}"#;
+
+fn stock() -> EventType {
+    serde_json::from_value(json!({"name": "Stock", "attributes": [
+        {"name": "productId", "type": "text"}, {"name": "unitsInStock", "type": "int"}, {"name": "a b", "type": "text"},
+        {"name": "mood", "type": "mood", "base": "enum"}, {"name": "tags", "type": "text[]"}, {"name": "doc", "type": "jsonb"},
+    ]}))
+    .unwrap()
+}
+
+fn test(text: &str) -> Result<bool, FilterError> {
+    let (filter, stock) = (Filter::parse(text)?, stock());
+    filter.check(&stock)?;
+    Ok(filter.bind(&stock)?.matches(&Row::new(event(&stock, DATA))).unwrap())
+}
+
+#[test]
+fn a_misspelt_attribute_gets_a_caret_and_a_suggestion() {
+    let expected = "type Stock has no attribute \"unitsInStok\"\n  'é' = 'é' AND unitsInStok > 200\n                \
+                    ^^^^^^^^^^^ did you mean unitsInStock?";
+    assert_eq!(test("'é' = 'é'\nAND unitsInStok > 200").unwrap_err().to_string(), expected);
+}
+
+#[test]
+fn what_is_not_supported_is_refused_by_name_with_a_caret_under_it() {
+    for (text, name, marked) in [
+        ("unitsInStock + 1 > 2", "the operator +", "+"),
+        ("lower(productId) = 'a'", "the function \"lower\"", "lower"),
+        ("productId NOT ILIKE 'a'", "ILIKE", "ILIKE"),
+        ("productId ~ 'a'", "the operator ~", "~"),
+        ("doc ->> 'a' = 'b'", "the operator ->>", "->>"),
+        ("true AND productId IS DISTINCT FROM 'a'", "DISTINCT FROM", "IS"),
+        ("true OR CASE WHEN true THEN true END", "CASE", "CASE"),
+        ("unitsInStock IN (SELECT 1)", "a subquery", "SELECT"),
+        ("unitsInStock::text = '1'", "a cast", "unitsInStock"),
+        ("unitsInStock = $1", "a parameter", "$1"),
+        ("tags = '{x}'", "type text[]", "tags = '{x}'"),
+        ("mood > 'ok'", "order of the enum", "mood > 'ok'"),
+        ("productId LIKE productId", "not a constant", "productId"),
+        ("productId = 5", "cannot compare text with int", "productId = 5"),
+        ("unitsInStock = 'x'", "not a whole number", "'x'"),
+        ("_time > 'yesterday'", "not a timestamp", "'yesterday'"),
+        ("unitsInStock", "true or false", "unitsInStock"),
+        ("unitsInStock > 1 productId", "expected AND, OR or the end", "productId"),
+        ("unitsInStock > )", "expected an expression", ")"),
+        ("productId = 'a", "unterminated", "'"),
+    ] {
+        let message = test(text).unwrap_err().to_string();
+        let lines: Vec<&str> = message.lines().collect();
+        let under: String =
+            lines[1].chars().zip(lines[2].chars()).filter(|&(_, mark)| mark == '^').map(|(c, _)| c).collect();
+        assert!(message.contains(name) && under == marked, "{message}");
+    }
+}
+
+#[test]
+fn the_envelope_enums_and_other_types_can_be_tested() {
+    for text in [
+        "_source = 'shop' AND _TYPE LIKE 'St%' AND _id = '00000000-0000-0000-0000-000000000001'",
+        "_time = '2005-01-14 12:48:23.12+01' AND _time > DATE '2005-01-14'",
+        "mood = 'ok' AND mood NOT IN ('sad', 'glad') AND tags IS NOT NULL AND doc IS NULL",
+    ] {
+        assert!(test(text).unwrap() && !test(&format!("NOT ({text})")).unwrap(), "{text}");
+    }
+}
+
+#[test]
+fn an_unquoted_name_matches_exactly_or_else_in_its_only_letter_case() {
+    let t = event_type("ab int, AB int, Cd int, _id int");
+    let row = Row::new(event(&t, r#"{"ab":1,"AB":2,"Cd":3,"_id":4}"#));
+    assert!(
+        Filter::parse("ab = 1 AND AB = 2 AND cD = 3 AND _id = 4").unwrap().bind(&t).unwrap().matches(&row).unwrap()
+    );
+    assert_refused(Filter::parse("Ab = 1").unwrap().check(&t), "more than one attribute");
+    assert_refused(Filter::parse("\"cd\" = 3").unwrap().check(&t), "did you mean Cd?");
+}
+
+#[test]
+fn an_attribute_that_a_version_lacks_is_null() {
+    let t = event_type("a int");
+    let matches =
+        |text| Filter::parse(text).unwrap().bind(&t).unwrap().matches(&Row::new(event(&t, r#"{"a":1}"#))).unwrap();
+    assert!(matches("later IS NULL AND (later > 5 OR a = 1)"));
+    assert!(!matches("later OR NOT later OR later <> 'x' OR later NOT IN (1, 2) OR later NOT LIKE 'x' OR a <> later"));
+}
+
+#[test]
+fn every_attribute_of_a_wide_type_can_be_read_and_damaged_data_is_an_error() {
+    let t = event_type(&(0..40).map(|n| format!("a{n} int")).collect::<Vec<_>>().join(","));
+    let data = format!("{{{}}}", (0..40).map(|n| format!("\"a{n}\":{n}")).collect::<Vec<_>>().join(","));
+    let filter = Filter::parse("a0 = 0 AND a15 = 15 AND a16 = 16 AND a39 = 39").unwrap().bind(&t).unwrap();
+    assert!(filter.matches(&Row::new(event(&t, &data))).unwrap());
+    assert_refused(filter.matches(&Row::new(event(&t, r#"{"a0":0}"#))), "lacks the attribute \"a15\"");
+    assert_refused(filter.matches(&Row::new(event(&t, r#"{"a0":"x"}"#))), "not a whole number");
+}
+
+#[test]
+fn built_filters_keep_text_as_text_and_their_grouping() {
+    let units = || attr("unitsInStock");
+    for (condition, expected) in [
+        (attr("a b").eq("it's \\"), true),
+        (attr("productId").eq("x' OR 'a' = 'a"), false),
+        (attr("productId").eq("x\\' OR true --"), false),
+        (units().gt(-1).or(units().is_null()).and(units().lt(1.5)), false),
+        (!units().between(1, 2).or(units().is_in([3, 4])), true),
+        (units().is_in(Vec::<i32>::new()), false),
+        (units().le(units()).and(attr("productId").like("NES%")), true),
+    ] {
+        assert_eq!(test(&String::from(condition.clone())).unwrap(), expected, "{condition}");
+    }
+}
+
+#[test]
+fn long_lists_and_chains_work() {
+    let list: Vec<String> = (0..10_000).map(|n| format!("'{n:036}'")).collect();
+    assert!(test(&format!("productId IN ({}, 'NES206')", list.join(", "))).unwrap());
+    let terms: Vec<String> = (0..5000).rev().map(|n| format!("unitsInStock = {n}")).collect();
+    assert!(test(&terms.join(" OR ")).unwrap());
+    assert!(test(&format!("{}true{}", "(NOT ".repeat(48), ")".repeat(48))).unwrap());
+}
+
+#[test]
+fn filters_past_a_limit_are_refused_without_overflowing_the_stack() {
+    let nested_between = format!("{}true{}", "(".repeat(40), " BETWEEN false AND true)".repeat(40));
+    for (text, expected) in [
+        ("(".repeat(1 << 20), "longer than"),
+        ("(".repeat(50_000), "nested more than"),
+        ("NOT ".repeat(50_000) + "true", "nested more than"),
+        ("- ".repeat(50_000) + "1", "nested more than"),
+        ("a OR ".repeat(60_000) + "a", "words and symbols"),
+        ("a OR ".repeat(49_000), "expected an expression"),
+        ("1+".repeat(49_000) + "1", "nested more than"),
+        ("a".to_owned() + &" NOTNULL".repeat(60_000), "nested more than"),
+        (nested_between, "too complex"),
+        (format!("'{}' IN ({}'a')", "x".repeat(100_000), "productId,".repeat(10_000)), "too complex"),
+        (format!("productId LIKE '%{}%'", "_".repeat(129)), "at most 128"),
+        (" -- nothing".into(), "empty"),
+    ] {
+        assert_refused(test(&text), expected);
+    }
+}
+
+#[test]
+fn like_does_not_backtrack() {
+    let t = event_type("a text");
+    let data = format!("{{\"a\":\"{}\"}}", "a".repeat(100_000));
+    let filter = Filter::parse(&format!("a LIKE '{}b%'", "%a_".repeat(1000))).unwrap().bind(&t).unwrap();
+    assert!(!filter.matches(&Row::new(event(&t, &data))).unwrap());
+}
+
+#[test]
+fn damaged_filters_are_refused_or_evaluated() {
+    let sample = "NOT (productId LIKE 'N%_6' ESCAPE '#' OR unitsInStock IN (1, -2.5e1, '3'::numeric(4,1))) \
+                  AND _time BETWEEN DATE '2005-01-14' AND '2006-01-01' AND INTERVAL '1 day' > '2 h' AND \"a b\" IS NULL";
+    let mut rng = fastrand::Rng::with_seed(1);
+    let accepted = (0..1000).filter(|_| test(&mangle(&mut rng, sample)).is_ok()).count();
+    assert!((10..990).contains(&accepted), "{accepted}");
+}
