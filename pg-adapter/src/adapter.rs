@@ -41,8 +41,8 @@ impl Config {
     }
 }
 
-/// Drains the database until `stop` is cancelled. It waits for a database or broker that is down, and for another adapter
-/// of the same database; an error means that a person must act.
+/// Drains the database until `stop` is cancelled. It waits for a database or broker that is down, and for another
+/// adapter of the same database; an error means that a person must act.
 pub async fn run(config: Config, stop: CancellationToken) -> Result<(), Error> {
     let overdue = async {
         stop.cancelled().await;

@@ -1,5 +1,5 @@
-//! Turns an outbox row into a record. The record depends on nothing but the row and the source's name, so it is the same
-//! whenever the row is sent again.
+//! Turns an outbox row into a record. The record depends on nothing but the row and the source's name, so it is the
+//! same whenever the row is sent again.
 
 use sha2::{Digest, Sha256};
 use tidings_model::{

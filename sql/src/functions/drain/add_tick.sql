@@ -1,7 +1,8 @@
 -- Numbers `count` rows after those of the tick `previous`. An empty tick keeps the mark, which names the last event.
 --
 -- Errors: unique_violation if another adapter has made this tick.
-CREATE OR REPLACE FUNCTION tidings._add_tick(previous tidings._ticks, snapshot pg_snapshot, last_serial bigint, count bigint)
+CREATE OR REPLACE FUNCTION tidings._add_tick(
+    previous tidings._ticks, snapshot pg_snapshot, last_serial bigint, count bigint)
 RETURNS tidings._ticks
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE

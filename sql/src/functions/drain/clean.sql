@@ -56,7 +56,8 @@ BEGIN
        AND clock_timestamp() - source.rotated_at NOT BETWEEN '0' AND grace / 2 THEN
         FOREACH other IN ARRAY others LOOP
             -- Writers would wait for this transaction at a table that it has just emptied, so that one waits its turn.
-            CONTINUE WHEN pg_current_xact_id_if_assigned() IS NOT NULL OR pg_relation_size('tidings._outbox_' || other) > 0;
+            CONTINUE WHEN pg_current_xact_id_if_assigned() IS NOT NULL
+                OR pg_relation_size('tidings._outbox_' || other) > 0;
             UPDATE tidings._source SET rotated_at = clock_timestamp();
             PERFORM setval('tidings._slot', other);
             EXIT;

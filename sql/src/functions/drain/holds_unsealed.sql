@@ -1,6 +1,7 @@
 -- Whether a table of the ring has a committed row that `tick` had not sealed. No restore may have followed the tick.
 CREATE OR REPLACE FUNCTION tidings._holds_unsealed(outbox regclass, tick tidings._ticks) RETURNS boolean
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off AS $$
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp
+SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off AS $$
 DECLARE
     holds boolean;
 BEGIN

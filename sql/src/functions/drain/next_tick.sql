@@ -1,6 +1,7 @@
--- The tick that follows tick `after`. If there is none yet, waits for outbox rows to commit and seals them in a new one.
--- It returns without a tick after `patience`, or as soon as `digest` is not `known_digest`. The digest is taken
--- after the tick's snapshot, so a caller that reads the versions whenever it changes knows those of all the tick's rows.
+-- The tick that follows tick `after`. If there is none yet, waits for outbox rows to commit and seals them in a new
+-- one. It returns without a tick after `patience`, or as soon as `digest` is not `known_digest`. The digest is taken
+-- after the tick's snapshot, so a caller that reads the versions whenever it changes knows those of all the tick's
+-- rows.
 --
 -- Writers send no NOTIFY, which would serialise their commits. This watches the snapshot, which changes whenever a
 -- writing transaction ends, and looks at the ring only then. Until it finds rows it writes nothing.
@@ -14,7 +15,8 @@ CREATE OR REPLACE FUNCTION tidings._next_tick(
     OUT digest bigint, OUT id bigint, OUT first bigint, OUT count bigint, OUT mark bigint)
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp
 SET enable_seqscan = off SET enable_bitmapscan = off SET enable_sort = off SET enable_hashagg = off
-SET enable_memoize = off SET jit = off SET max_parallel_workers_per_gather = 0 SET plan_cache_mode = force_generic_plan AS $$
+SET enable_memoize = off SET jit = off SET max_parallel_workers_per_gather = 0
+SET plan_cache_mode = force_generic_plan AS $$
 DECLARE
     deadline timestamptz := clock_timestamp() + patience;
     previous tidings._ticks;
@@ -47,7 +49,8 @@ BEGIN
         EXIT WHEN digest IS DISTINCT FROM known_digest OR clock_timestamp() >= deadline;
         -- A millisecond while events flow, rising to eight after 0.4 s without one: waking is most of an idle adapter's
         -- cost. An assignment is cheaper than PERFORM, which starts the executor.
-        slept := pg_sleep(least(0.0079, greatest(0.0009, date_part('epoch', clock_timestamp() - previous.at) / 50))) IS NULL;
+        slept :=
+            pg_sleep(least(0.0079, greatest(0.0009, date_part('epoch', clock_timestamp() - previous.at) / 50))) IS NULL;
     END LOOP;
 
     digest := coalesce(digest, tidings._catalog_digest());

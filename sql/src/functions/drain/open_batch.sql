@@ -9,7 +9,8 @@
 CREATE OR REPLACE FUNCTION tidings._open_batch(tick_id bigint, skip bigint, max_bytes int) RETURNS void
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp
 SET enable_seqscan = off SET enable_bitmapscan = off SET enable_sort = off SET enable_hashagg = off
-SET enable_memoize = off SET jit = off SET max_parallel_workers_per_gather = 0 SET plan_cache_mode = force_generic_plan AS $$
+SET enable_memoize = off SET jit = off SET max_parallel_workers_per_gather = 0
+SET plan_cache_mode = force_generic_plan AS $$
 DECLARE
     batch refcursor := 'tidings_batch';
     previous tidings._ticks;

@@ -1,5 +1,6 @@
 -- Every version that an outbox row may name, and whether it is the one that its type offers now.
-CREATE OR REPLACE FUNCTION tidings._read_versions() RETURNS TABLE (id int, type text, definition text, advertised boolean)
+CREATE OR REPLACE FUNCTION tidings._read_versions()
+RETURNS TABLE (id int, type text, definition text, advertised boolean)
 LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     RETURN QUERY

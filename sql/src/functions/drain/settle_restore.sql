@@ -8,7 +8,8 @@
 CREATE OR REPLACE FUNCTION tidings._settle_restore() RETURNS void
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET lock_timeout = '50ms'
 SET enable_seqscan = off SET enable_bitmapscan = off SET enable_sort = off SET enable_hashagg = off
-SET enable_memoize = off SET jit = off SET max_parallel_workers_per_gather = 0 SET plan_cache_mode = force_generic_plan AS $$
+SET enable_memoize = off SET jit = off SET max_parallel_workers_per_gather = 0
+SET plan_cache_mode = force_generic_plan AS $$
 DECLARE
     previous tidings._ticks := (SELECT t FROM tidings._ticks AS t ORDER BY t.id DESC LIMIT 1);
     this_cluster bigint := (SELECT system_identifier FROM pg_control_system());

@@ -17,7 +17,8 @@ LANGUAGE sql STABLE AS $$
           AND r.xid < coalesce(pg_catalog.upper(span), 9223372036854775807)::text::xid8
           AND r.serial <= last_serial
           AND (r.serial > previous.last_serial
-               OR r.serial > previous.settled_serial AND NOT pg_catalog.pg_visible_in_snapshot(r.xid, previous.snapshot))
+               OR r.serial > previous.settled_serial
+                  AND NOT pg_catalog.pg_visible_in_snapshot(r.xid, previous.snapshot))
         GROUP BY r.xid
     ) AS found
 $$;
