@@ -1,7 +1,7 @@
 //! Published values come out as PostgreSQL prints them, and what PostgreSQL prints is read back unchanged.
 
 use serde_json::json;
-use tidings_model::{EventType, input::canonicalize};
+use tidings_model::{Attribute, EventType, input::canonicalize};
 use tidings_tests::{Database, seeded_rng};
 use tokio_postgres::Client;
 
@@ -129,6 +129,15 @@ async fn random_values_are_printed_as_postgresql_prints_them() {
         assert!(oracle.compare(type_name, &list.to_string()).await, "PostgreSQL refused a {type_name}");
     }
     oracle.assert_agreement();
+}
+
+#[tokio::test]
+async fn every_built_in_type_can_be_an_attribute() {
+    let sql = "SELECT format_type(oid, NULL) FROM pg_type
+               WHERE typnamespace = 'pg_catalog'::regnamespace AND typtype <> 'p' AND typname <> '_cstring'";
+    let names = Database::new().await.rows(sql).await;
+    let refused: Vec<_> = names.iter().filter_map(|name| Attribute::new("a", name).err()).collect();
+    assert!(names.len() > 100 && refused.is_empty(), "{refused:?}");
 }
 
 fn random_timestamp(rng: &mut fastrand::Rng) -> String {
