@@ -27,6 +27,9 @@ use crate::node::{Node, blocking};
 /// subscriptions which match nothing cost almost nothing.
 const SILENCE: (Duration, Duration) = (Duration::from_secs(1), Duration::from_secs(30));
 
+/// A filter up to this long is checked on the spot, which is quicker than handing it to another thread.
+const INLINE_BYTES: usize = 1 << 10;
+
 /// Bounds the threads and the memory that replays use, however many subscribers are behind.
 static READS: Semaphore = Semaphore::const_new(8);
 
@@ -55,6 +58,14 @@ enum State {
 
 /// Checks a request and fixes its cursor. From then on every later event that matches is sure to be in the stream.
 pub(crate) async fn open(node: &Arc<Node>, request: Subscribe) -> Result<Subscription, Refusal> {
+    if matches!(request.from, Start::Time(_)) || request.filter.as_ref().is_some_and(|text| text.len() > INLINE_BYTES) {
+        let shared = node.clone();
+        return blocking(node, move |_| prepare(&shared, request)).await;
+    }
+    prepare(node, request)
+}
+
+fn prepare(node: &Arc<Node>, request: Subscribe) -> Result<Subscription, Refusal> {
     let Subscribe { type_name, filter, from, until, on_gap, wait, resumed } = request;
     let invalid = |error| Refusal::new(RefusalCode::Invalid, error);
     let filter =
@@ -67,11 +78,7 @@ pub(crate) async fn open(node: &Arc<Node>, request: Subscribe) -> Result<Subscri
         return Err(node.catalog.unknown_type(&type_name));
     }
 
-    let name = type_name.clone();
-    let cursor = match from {
-        Start::Time(_) => blocking(node, move |node| start::cursor(node, &name, from)).await?,
-        _ => start::cursor(node, &name, from)?,
-    };
+    let cursor = start::cursor(node, &type_name, from)?;
     let missing = cursor.sources().filter(|source| node.sources.get(source).is_none());
     let selector = Selector::new(filter.clone());
     let replay = Replay {
