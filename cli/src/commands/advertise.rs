@@ -44,7 +44,7 @@ pub struct Args {
     /// Withdraw the type, or with --source only that source's offer
     #[arg(long, env = "TIDINGS_REMOVE", value_parser = BoolishValueParser::new())]
     remove: bool,
-    /// Apply the <advertise> and <unadvertise> elements of a file instead; - is standard input
+    /// Apply the `<advertise>` and `<unadvertise>` elements of a file instead; - is standard input
     #[arg(long, value_name = "FILE", env = "TIDINGS_XML")]
     xml: Option<PathBuf>,
     #[command(flatten)]

@@ -17,7 +17,7 @@ pub struct Args {
     /// Print a JSON array, with each type's versions and advertisements
     #[arg(long, env = "TIDINGS_JSON", value_parser = BoolishValueParser::new())]
     json: bool,
-    /// Print a <hermes> document, which `advertise --xml` reads
+    /// Print a `<hermes>` document, which `advertise --xml` reads
     #[arg(long, env = "TIDINGS_AS_XML", value_parser = BoolishValueParser::new())]
     xml: bool,
     #[command(flatten)]

@@ -12,7 +12,7 @@ const BUFFER_BYTES: usize = 64 << 10;
 pub enum OutputFormat {
     /// A CloudEvent a line
     Json,
-    /// A <hermes> document a line
+    /// A `<hermes>` document a line
     Xml,
     /// Columns, for people
     Table,
