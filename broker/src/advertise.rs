@@ -37,7 +37,7 @@ pub(crate) async fn advertise(
         {
             return Err(Refusal::new(
                 RefusalCode::Conflict,
-                format!("{error}; to change it anyway, ask to replace it"),
+                format!("{error}; to change it anyway, use --replace, or replace=true over HTTP"),
             ));
         }
         entry.advertise(AdvertisementInfo { source, version, predicate });

@@ -104,7 +104,7 @@ impl Claim {
     /// Settles which log the appends go to, as [`Begin`] describes.
     pub(crate) async fn begin(
         &mut self,
-        Begin { after: Head { position, mark }, parent }: Begin,
+        Begin { after: Head { position, mark }, parent, numbered }: Begin,
     ) -> Result<(), Refusal> {
         if position.sequence.max(parent.map_or(0, |parent| parent.sequence)) > Position::MAX_SEQUENCE {
             return Err(Refusal::new(RefusalCode::Invalid, "a sequence number is out of range"));
@@ -116,14 +116,13 @@ impl Claim {
             Some(log) => Some(log.settle().await?),
             None => None,
         };
-        self.log = Some(match current.zip(tip) {
+        let log = match current.zip(tip) {
             Some((log, tip)) if log.incarnation == position.incarnation => {
                 if position.sequence > tip.sequence {
                     source.map_or(Ok(()), |source| source.admit(SourceKind::Database))?;
                     tracing::warn!("source {name} no longer has events {} to {}", tip.sequence + 1, position.sequence);
                     let (skipping, tip) = (log.clone(), Tip { sequence: position.sequence, mark, ..tip });
                     blocking(node, move |_| skipping.skip_to(tip)).await?;
-                    node.disk.feed.interrupt();
                 } else if (position.sequence, mark) != (tip.sequence, tip.mark) {
                     let detail =
                         format!("the broker has another history of source {name}, up to event {}", tip.sequence);
@@ -135,11 +134,13 @@ impl Claim {
                 let source = blocking(node, move |node| node.sources.begin(&name, position, mark, parent)).await?;
                 if earlier.is_some() {
                     tracing::warn!("source {} goes on as incarnation {}", self.source, position.incarnation);
-                    node.disk.feed.interrupt();
                 }
                 source.current().clone()
             }
-        });
+        };
+        log.set_numbered(numbered);
+        node.disk.feed.interrupt();
+        self.log = Some(log);
         Ok(())
     }
 

@@ -17,7 +17,7 @@ use std::{
 use serde::{Deserialize, Serialize};
 use tidings_model::{Incarnation, SourceName};
 
-use crate::{Error, error::newer_format};
+use crate::{Error, descriptors::patiently, error::newer_format};
 
 const FORMAT: u32 = 1;
 
@@ -73,7 +73,7 @@ impl Drop for DataFolder {
 
 /// Makes the names in `folder` durable.
 pub(crate) fn sync_folder(folder: &Path) -> io::Result<()> {
-    File::open(folder)?.sync_all()
+    patiently(|| File::open(folder))?.sync_all()
 }
 
 fn read_identity(path: &Path) -> io::Result<Option<Identity>> {

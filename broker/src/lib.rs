@@ -15,6 +15,7 @@ mod claim;
 mod config;
 mod data_folder;
 mod delivery;
+mod descriptors;
 mod error;
 mod health;
 mod http;

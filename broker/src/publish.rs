@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use tidings_model::{
-    EventType, Incarnation, Receipt, Refusal, RefusalCode, SourceKind, SourceName, Timestamp,
+    EventId, EventType, Incarnation, Receipt, Refusal, RefusalCode, SourceKind, SourceName, Timestamp,
     input::{self, Format},
     record::{self, MAX_EVENT_BYTES, Record},
     wire::IdempotencyKey,
@@ -97,6 +97,8 @@ impl Publish {
         let event_type = definition(node, &self.type_name, self.source.as_ref())?;
         let promise = Promise::of(&node.catalog, self.source.as_ref().unwrap_or(&node.folder.name), event_type.clone());
         let (version, now) = (event_type.version(), Timestamp::now());
+        // Ids do not follow from positions, which a broker put back to an older copy would give out again.
+        let first_id = EventId::random();
         let mut pieces = Pieces::new(self.events.len() + 64);
         let mut add = |data: &[u8], time: Option<Timestamp>| {
             let row = pieces.count() + 1;
@@ -114,7 +116,15 @@ impl Publish {
                 return Err(refuse(RefusalCode::TooLarge, &detail));
             }
             let time = time.unwrap_or(now);
-            let record = Record { sequence: 0, version, time, id: None, txid: None, fault: false, data };
+            let record = Record {
+                sequence: 0,
+                version,
+                time,
+                id: EventId(first_id.0.wrapping_add(row.into())),
+                txid: None,
+                fault: false,
+                data,
+            };
             promise.check(Incarnation(0), &record).map_err(|detail| refuse(RefusalCode::Invalid, &detail))?;
             pieces.push(&record);
             Ok(())

@@ -1,16 +1,22 @@
 //! Starting a broker, accepting its connections, and stopping it.
 
-use std::{net::SocketAddr, sync::Arc, time::Duration};
+use std::{io::Write, net::SocketAddr, sync::Arc, time::Duration};
 
 use axum::Router;
-use hyper::server::conn::http1;
+use hyper::{
+    server::conn::http1,
+    service::{Service, service_fn},
+};
 use hyper_util::{
     rt::{TokioIo, TokioTimer},
     service::TowerToHyperService,
 };
-use tokio::net::{TcpListener, TcpStream};
+use tokio::{
+    net::{TcpListener, TcpStream},
+    sync::{OwnedSemaphorePermit, Semaphore},
+};
 
-use crate::{Config, Error, delivery, http, node::Node, retention};
+use crate::{Config, Error, delivery, descriptors, http, node::Node, retention};
 
 /// How long a connection may take over a request's headers, or stay idle between requests.
 const HEADER_TIMEOUT: Duration = Duration::from_secs(30);
@@ -26,6 +32,7 @@ pub struct Broker {
 impl Broker {
     /// Takes the data folder, recovers its logs and starts to serve.
     pub async fn start(config: Config) -> Result<Self, Error> {
+        let most_connections = descriptors::connection_limit();
         let opening = config.clone();
         let node = tokio::task::spawn_blocking(move || Node::open(&opening)).await;
         let node = node.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()))?;
@@ -35,7 +42,7 @@ impl Broker {
 
         node.tasks.spawn(delivery::dispatch(node.clone()));
         node.tasks.spawn(retention::run(node.clone(), config));
-        node.tasks.spawn(accept(node.clone(), listener));
+        node.tasks.spawn(accept(node.clone(), listener, most_connections));
         Ok(Self { node, address })
     }
 
@@ -72,11 +79,15 @@ impl Drop for Broker {
     }
 }
 
-async fn accept(node: Arc<Node>, listener: TcpListener) {
+async fn accept(node: Arc<Node>, listener: TcpListener, most_connections: usize) {
+    let seats = Arc::new(Semaphore::new(most_connections));
     let routes = http::routes(node.clone());
     while let Some(accepted) = node.stopping.run_until_cancelled(listener.accept()).await {
         match accepted {
-            Ok((socket, _)) => drop(node.tasks.spawn(serve(node.clone(), routes.clone(), socket))),
+            Ok((socket, _)) => match seats.clone().try_acquire_owned() {
+                Ok(seat) => drop(node.tasks.spawn(serve(node.clone(), routes.clone(), socket, seat))),
+                Err(_) => turn_away(socket, most_connections),
+            },
             Err(error) => {
                 // Out of descriptors, most likely. Trying again at once would only spin.
                 tracing::warn!("cannot accept a connection: {error}");
@@ -86,12 +97,27 @@ async fn accept(node: Arc<Node>, listener: TcpListener) {
     }
 }
 
-async fn serve(node: Arc<Node>, routes: Router, socket: TcpStream) {
+/// Answers without waiting for the request, so that the descriptor is free at once.
+fn turn_away(socket: TcpStream, most_connections: usize) {
+    let detail = format!("the broker has its most connections, {most_connections}; raise its limit of open files");
+    let body = serde_json::json!({"status": 503, "code": "unavailable", "detail": detail});
+    let head = "HTTP/1.1 503 Service Unavailable\r\ncontent-type: application/problem+json\r\nconnection: close";
+    let answer = format!("{head}\r\ncontent-length: {}\r\n\r\n{body}", body.to_string().len());
+    let _ = socket.into_std().and_then(|mut socket| socket.write_all(answer.as_bytes()));
+}
+
+async fn serve(node: Arc<Node>, routes: Router, socket: TcpStream, seat: OwnedSemaphorePermit) {
+    let (routes, seat) = (TowerToHyperService::new(routes), Arc::new(seat));
+    let service = service_fn(move |mut request: hyper::Request<_>| {
+        // An upgraded connection outlives this function.
+        request.extensions_mut().insert(seat.clone());
+        routes.call(request)
+    });
     let _ = socket.set_nodelay(true);
     let connection = http1::Builder::new()
         .timer(TokioTimer::new())
         .header_read_timeout(HEADER_TIMEOUT)
-        .serve_connection(TokioIo::new(socket), TowerToHyperService::new(routes))
+        .serve_connection(TokioIo::new(socket), service)
         .with_upgrades();
     let mut connection = std::pin::pin!(connection);
     if node.stopping.run_until_cancelled(connection.as_mut()).await.is_none() {

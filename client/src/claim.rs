@@ -65,7 +65,7 @@ impl Claim {
         self.connection.call(Request::Offers { current, retired }, Bytes::new()).await.map(drop)
     }
 
-    /// Sends [records](tidings_model::record) that are numbered on from the last; `mark` is the last one's. It waits
+    /// Sends [records](tidings_model::record) that are numbered on from the last; all have `mark`. It waits
     /// only while too much is unacknowledged.
     pub async fn append(&mut self, mark: Mark, records: Bytes) -> Result<(), Error> {
         while !self.in_flight.is_empty()

@@ -3,7 +3,7 @@
 use bytes::Bytes;
 use serde::Serialize;
 use tidings_model::{
-    EventType, Receipt, Refusal, RefusalCode, SourceName, Timestamp, VersionId,
+    EventId, EventType, Receipt, Refusal, RefusalCode, SourceName, Timestamp, VersionId,
     record::{MAX_EVENT_BYTES, Record},
     wire::{IdempotencyKey, MAX_PAYLOAD_BYTES, Request, Response},
 };
@@ -113,7 +113,7 @@ impl Batch {
         }
         let before = self.records.len();
         let time = time.unwrap_or_else(Timestamp::now);
-        Record { sequence: 0, version: VersionId(0), time, id: None, txid: None, fault: false, data: json }
+        Record { sequence: 0, version: VersionId(0), time, id: EventId(0), txid: None, fault: false, data: json }
             .encode(&mut self.records);
         if self.records.len() > MAX_PAYLOAD_BYTES {
             self.records.truncate(before);

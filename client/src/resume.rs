@@ -73,7 +73,7 @@ impl Resuming {
                         let source = &range.source;
                         return Err(Error::Protocol(format!("a range of source {source} does not follow the last")));
                     }
-                    self.cursor.advance(&range.source, range.position(range.upto));
+                    range.advance(&mut self.cursor, range.upto);
                 }
                 _ => return Err(Error::unexpected()),
             }
@@ -86,7 +86,7 @@ impl Resuming {
         tracing::warn!("lost the broker; the subscription to {type_name} resumes when it is back");
         // A broker that comes back empty learns the type again from its sources, so it is waited for.
         let from = Start::Cursor(self.cursor.clone());
-        let request = wire::Subscribe { from, wait: true, resumed: true, ..self.request.clone() };
+        let request = wire::Subscribe { from, wait: true, ..self.request.clone() };
         let mut backoff = Backoff::new();
         self.exchange = loop {
             backoff.pause().await;

@@ -134,7 +134,7 @@ impl<T: DeserializeOwned> Messages<T> {
     fn unpack(&mut self) -> Result<Option<Message<T>>, Error> {
         let Some((range, records)) = &mut self.current else { return Ok(None) };
         if records.is_empty() {
-            self.cursor.advance(&range.source, range.position(range.upto));
+            range.advance(&mut self.cursor, range.upto);
             self.current = None;
             return Ok(Some(Message::Notice(Notice::Cursor)));
         }
@@ -154,10 +154,10 @@ impl<T: DeserializeOwned> Messages<T> {
         };
         records.advance(length);
         if records.is_empty() {
-            self.cursor.advance(&range.source, range.position(range.upto));
+            range.advance(&mut self.cursor, range.upto);
             self.current = None;
         } else {
-            self.cursor.advance(&range.source, position);
+            range.advance(&mut self.cursor, position.sequence);
         }
         message.map(Some)
     }

@@ -3,8 +3,13 @@
 //! A cursor's text is URL-safe base64 of:
 //!
 //! ```text
-//! format u8 | began i64 | (name length u8 | name | incarnation u64 | sequence u64)* | CRC-32 u32
+//! cursor:  format u8 | CRC-32 of the type's name u32 | began i64 | source* | CRC-32 u32
+//! source:  name length u8 | name | incarnation u64 | sequence u64 | 0 u8
+//!          name length u8 | name | incarnation u64 | sequence u64 | 1 u8 | sequence u64 | mark u64 | time i64
 //! ```
+//!
+//! The second form adds the tip of the source's log when it was last read, by which a broker can tell that its log is
+//! no longer that one.
 
 use std::{collections::BTreeMap, fmt, str::FromStr};
 
@@ -12,16 +17,18 @@ use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
 use bytes::{Buf, BufMut};
 use serde::{Deserialize, Serialize};
 
-use crate::{Incarnation, Position, SourceName, Timestamp, serde_text::serde_as_text};
+use crate::{Incarnation, Mark, Position, SourceName, Timestamp, Tip, serde_text::serde_as_text};
 
 const FORMAT: u8 = 1;
 
-/// For each source, the position up to which a subscriber has everything. Keep its text, and resume from that.
+/// For each source, the position up to which a subscriber has everything. Keep its text, and resume from that
+/// with the same type.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(into = "String", try_from = "String")]
 pub struct Cursor {
+    type_hash: u32,
     began: Timestamp,
-    positions: BTreeMap<SourceName, Position>,
+    positions: BTreeMap<SourceName, (Position, Option<Tip>)>,
 }
 
 /// Where a subscription starts.
@@ -83,8 +90,20 @@ pub enum CursorError {
 impl Cursor {
     /// A cursor that knows no source yet.
     #[doc(hidden)]
-    pub fn new(began: Timestamp) -> Self {
-        Self { began, positions: BTreeMap::new() }
+    pub fn new(type_name: &str, began: Timestamp) -> Self {
+        Self { type_hash: crc32fast::hash(type_name.as_bytes()), began, positions: BTreeMap::new() }
+    }
+
+    /// Whether it came from a subscription to this type.
+    #[doc(hidden)]
+    pub fn is_of(&self, type_name: &str) -> bool {
+        self.type_hash == crc32fast::hash(type_name.as_bytes())
+    }
+
+    /// The tip of the log of `source` when it was last read.
+    #[doc(hidden)]
+    pub fn seen(&self, source: &str) -> Option<Tip> {
+        self.positions.get(source)?.1
     }
 
     /// The instant from which a source that the cursor does not know is read.
@@ -95,7 +114,7 @@ impl Cursor {
 
     /// How far the subscriber has come in `source`.
     pub fn position(&self, source: &str) -> Option<Position> {
-        self.positions.get(source).copied()
+        self.positions.get(source).map(|(position, _)| *position)
     }
 
     /// The sources that the cursor knows.
@@ -104,22 +123,34 @@ impl Cursor {
         self.positions.keys()
     }
 
-    /// Records that the subscriber has everything of `source` up to `position`.
+    /// Records that the subscriber has everything of `source` up to `position`, from a log that ended at `seen`.
     #[doc(hidden)]
-    pub fn advance(&mut self, source: &SourceName, position: Position) {
+    pub fn advance(&mut self, source: &SourceName, position: Position, seen: Option<Tip>) {
         match self.positions.get_mut(source) {
-            Some(known) => *known = position,
-            None => drop(self.positions.insert(source.clone(), position)),
+            Some(known) => *known = (position, seen),
+            None => drop(self.positions.insert(source.clone(), (position, seen))),
         }
     }
 
     fn decode(mut bytes: &[u8]) -> Option<Self> {
-        let mut cursor = Self::new(Timestamp::from_micros(bytes.try_get_i64_le().ok()?));
+        let sequence =
+            |bytes: &mut &[u8]| bytes.try_get_u64_le().ok().filter(|number| *number <= Position::MAX_SEQUENCE);
+        let time = |bytes: &mut &[u8]| bytes.try_get_i64_le().ok().map(Timestamp::from_micros);
+        let type_hash = bytes.try_get_u32_le().ok()?;
+        let mut cursor = Self { type_hash, began: time(&mut bytes)?, positions: BTreeMap::new() };
         while let Ok(length) = bytes.try_get_u8() {
             let name = str::from_utf8(bytes.split_off(..usize::from(length))?).ok()?.parse().ok()?;
             let incarnation = Incarnation(bytes.try_get_u64_le().ok()?);
-            let sequence = bytes.try_get_u64_le().ok().filter(|sequence| *sequence <= Position::MAX_SEQUENCE)?;
-            cursor.positions.insert(name, Position { incarnation, sequence });
+            let position = Position { incarnation, sequence: sequence(&mut bytes)? };
+            let seen = match bytes.try_get_u8().ok()? {
+                0 => None,
+                _ => Some(Tip {
+                    sequence: sequence(&mut bytes)?,
+                    mark: Mark(bytes.try_get_u64_le().ok()?),
+                    time: time(&mut bytes)?,
+                }),
+            };
+            cursor.positions.insert(name, (position, seen));
         }
         Some(cursor)
     }
@@ -127,14 +158,21 @@ impl Cursor {
 
 impl fmt::Display for Cursor {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let mut bytes = Vec::with_capacity(64);
+        let mut bytes = Vec::with_capacity(128);
         bytes.put_u8(FORMAT);
+        bytes.put_u32_le(self.type_hash);
         bytes.put_i64_le(self.began.as_micros());
-        for (name, position) in &self.positions {
+        for (name, (position, seen)) in &self.positions {
             bytes.put_u8(name.len() as u8);
             bytes.put_slice(name.as_bytes());
             bytes.put_u64_le(position.incarnation.0);
             bytes.put_u64_le(position.sequence);
+            bytes.put_u8(seen.is_some().into());
+            if let Some(seen) = seen {
+                bytes.put_u64_le(seen.sequence);
+                bytes.put_u64_le(seen.mark.0);
+                bytes.put_i64_le(seen.time.as_micros());
+            }
         }
         bytes.put_u32_le(crc32fast::hash(&bytes));
         f.write_str(&URL_SAFE_NO_PAD.encode(bytes))
@@ -223,9 +261,17 @@ mod tests {
     use super::*;
 
     fn cursor() -> Cursor {
-        let mut cursor = Cursor::new(Timestamp::from_micros(1_105_703_303_120_000));
-        cursor.advance(&"shop".parse().unwrap(), Position { incarnation: Incarnation(7), sequence: 42 });
-        cursor.advance(&"Zürich 2".parse().unwrap(), Position { incarnation: Incarnation(u64::MAX), sequence: 0 });
+        let mut cursor = Cursor::new("T", Timestamp::from_micros(1_105_703_303_120_000));
+        cursor.advance(
+            &"shop".parse().unwrap(),
+            Position { incarnation: Incarnation(7), sequence: 42 },
+            Some(Tip { sequence: 50, mark: Mark(9), time: Timestamp::EPOCH }),
+        );
+        cursor.advance(
+            &"Zürich 2".parse().unwrap(),
+            Position { incarnation: Incarnation(u64::MAX), sequence: 0 },
+            None,
+        );
         cursor
     }
 

@@ -40,8 +40,7 @@ impl<'a> EventRef<'a> {
     /// The event that `record` holds.
     pub fn new(source: &'a str, incarnation: Incarnation, event_type: &'a EventType, record: &Record<'a>) -> Self {
         let position = Position { incarnation, sequence: record.sequence };
-        let id = record.id.unwrap_or(EventId::at(position));
-        Self { id, source, position, time: record.time, txid: record.txid, event_type, data: record.data }
+        Self { id: record.id, source, position, time: record.time, txid: record.txid, event_type, data: record.data }
     }
 
     /// Appends the event as a CloudEvent, on one line and without a line break.

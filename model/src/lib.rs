@@ -23,7 +23,7 @@ pub use diagnostic::suggest;
 pub use event::{EventRef, Numbers};
 pub use listing::{AdvertisementInfo, Receipt, Refusal, RefusalCode, SourceInfo, SourceKind, TypeInfo};
 pub use notice::{Gap, GapCause, Notice};
-pub use position::{EventId, Incarnation, Mark, Position, VersionId};
+pub use position::{EventId, Incarnation, Mark, Position, Tip, VersionId};
 pub use source_name::{SourceName, SourceNameError};
 pub use time::{Timestamp, TimestampError};
 pub use types::{Attribute, EventType, TypeError};

@@ -15,7 +15,7 @@ pub enum Notice {
     Ready,
     /// The cursor has moved.
     Cursor,
-    /// A source began a new numbering, after a restore or a failover. Events may repeat under their old ids.
+    /// A source's history changed, after a restore or a failover. Events may repeat under their old ids.
     #[non_exhaustive]
     Fork {
         /// The source.
@@ -27,7 +27,7 @@ pub enum Notice {
     },
     /// Events that the subscription needs are gone.
     Gap(Gap),
-    /// The cursor names a source that this broker does not hold. Its events follow if it comes back.
+    /// The broker does not hold a source as far as the cursor has read it. Its events follow if it comes back.
     #[non_exhaustive]
     Unavailable {
         /// The source.
@@ -126,12 +126,12 @@ impl Notice {
     #[doc(hidden)]
     pub fn advance(&self, cursor: &mut Cursor) {
         match self {
-            Self::Fork { source, position, .. }
-            | Self::Error { source: Some(source), position: Some(position), fatal: false, .. } => {
-                cursor.advance(source, *position);
+            Self::Fork { source, position, .. } => cursor.advance(source, *position, None),
+            Self::Error { source: Some(source), position: Some(position), fatal: false, .. } => {
+                cursor.advance(source, *position, cursor.seen(source));
             }
             Self::Gap(Gap { source, incarnation, last: Some(last), skipped: true, .. }) => {
-                cursor.advance(source, Position { incarnation: *incarnation, sequence: *last });
+                cursor.advance(source, Position { incarnation: *incarnation, sequence: *last }, cursor.seen(source));
             }
             _ => {}
         }
@@ -145,13 +145,13 @@ impl fmt::Display for Notice {
             Self::Cursor => f.write_str("the cursor has moved"),
             Self::Fork { source, position, .. } => write!(
                 f,
-                "source {source} was restored or replaced, and goes on as incarnation {}; \
+                "source {source} was restored or replaced, and goes on after event {} of incarnation {}; \
                  events may repeat under their old ids",
-                position.incarnation
+                position.sequence, position.incarnation
             ),
             Self::Gap(gap) => gap.fmt(f),
             Self::Unavailable { source } => {
-                write!(f, "this broker does not hold source {source}; its events follow if it comes back")
+                write!(f, "this broker does not hold source {source} up to the cursor; its events follow when it does")
             }
             Self::Error { detail, source: Some(source), position: Some(position), .. } => {
                 write!(f, "event {} of source {source}: {detail}", position.sequence)

@@ -4,7 +4,7 @@ use std::{fmt, str::FromStr};
 
 use serde::{Deserialize, Serialize, Serializer};
 
-use crate::serde_text::serde_as_text;
+use crate::{Timestamp, serde_text::serde_as_text};
 
 /// Declares a 64-bit id that is written as 16 hexadecimal digits.
 macro_rules! hex_id {
@@ -49,7 +49,7 @@ hex_id! {
 }
 
 hex_id! {
-    /// The random id of the step (a database's tick) in which a source numbered some events.
+    /// The random id of the step (a database's tick, or one run of a broker) in which a source numbered some events.
     ///
     /// Two copies of a source reach the same sequence number with different marks, which tells a fork from a repeat.
     Mark
@@ -58,7 +58,7 @@ hex_id! {
 impl Incarnation {
     /// An incarnation that no source has had.
     pub fn random() -> Self {
-        Self(getrandom::u64().expect("the operating system provides random numbers"))
+        Self(EventId::random().0 as u64)
     }
 }
 
@@ -76,14 +76,28 @@ impl Position {
     pub const MAX_SEQUENCE: u64 = i64::MAX as u64;
 }
 
+/// The end of a log at some moment.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Tip {
+    /// Its last event's number.
+    pub sequence: u64,
+    /// That event's mark.
+    pub mark: Mark,
+    /// When that event was appended.
+    pub time: Timestamp,
+}
+
 /// An event's identity: unique across sources and the same on every redelivery. It is written like a UUID.
 #[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct EventId(pub u128);
 
 impl EventId {
-    /// The id of an event whose source gave it none.
-    pub fn at(position: Position) -> Self {
-        Self(u128::from(position.incarnation.0) << 64 | u128::from(position.sequence))
+    /// An id that no event has had.
+    #[doc(hidden)]
+    pub fn random() -> Self {
+        let mut bytes = [0; 16];
+        getrandom::fill(&mut bytes).expect("the operating system provides random numbers");
+        Self(u128::from_le_bytes(bytes))
     }
 
     /// The id's text, without allocating.
@@ -122,7 +136,7 @@ mod tests {
 
     #[test]
     fn an_event_id_reads_like_a_uuid() {
-        let id = EventId::at(Position { incarnation: Incarnation(0x0123_4567_89ab_cdef), sequence: 42 });
+        let id = EventId(0x0123_4567_89ab_cdef << 64 | 42);
         assert_eq!(id.to_string(), "01234567-89ab-cdef-0000-00000000002a");
     }
 }

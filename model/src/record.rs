@@ -1,7 +1,7 @@
 //! The binary form of an event. It is the same in an append, in the log and in a delivery, so it is encoded once.
 //!
 //! ```text
-//! data length u32 | flags u8 | sequence u64 | version u64 | time i64 | [id u128] | [txid u64] | data
+//! data length u32 | flags u8 | sequence u64 | version u64 | time i64 | id u128 | [txid u64] | data
 //! ```
 //!
 //! Numbers are little-endian. Records follow one another with nothing between them.
@@ -14,8 +14,7 @@ use crate::{EventId, Timestamp, VersionId};
 pub const MAX_EVENT_BYTES: usize = 8 << 20;
 
 const FAULT: u8 = 1;
-const HAS_ID: u8 = 2;
-const HAS_TXID: u8 = 4;
+const HAS_TXID: u8 = 2;
 const SEQUENCE_AT: usize = 5;
 
 /// One event, borrowed from the bytes that hold it.
@@ -27,8 +26,8 @@ pub struct Record<'a> {
     pub version: VersionId,
     /// When it happened.
     pub time: Timestamp,
-    /// Its id, unless that follows from its position.
-    pub id: Option<EventId>,
+    /// Its id.
+    pub id: EventId,
     /// The database transaction that made it.
     pub txid: Option<u64>,
     /// The event could not be carried: it keeps its position, and `data` is a sentence that says why.
@@ -50,13 +49,11 @@ impl<'a> Record<'a> {
     pub fn encode(&self, out: &mut Vec<u8>) {
         let flag = |set: bool, flag: u8| if set { flag } else { 0 };
         out.put_u32_le(u32::try_from(self.data.len()).expect("events are limited in size"));
-        out.put_u8(flag(self.fault, FAULT) | flag(self.id.is_some(), HAS_ID) | flag(self.txid.is_some(), HAS_TXID));
+        out.put_u8(flag(self.fault, FAULT) | flag(self.txid.is_some(), HAS_TXID));
         out.put_u64_le(self.sequence);
         out.put_u64_le(self.version.0);
         out.put_i64_le(self.time.as_micros());
-        if let Some(id) = self.id {
-            out.put_u128_le(id.0);
-        }
+        out.put_u128_le(self.id.0);
         if let Some(txid) = self.txid {
             out.put_u64_le(txid);
         }
@@ -68,12 +65,12 @@ impl<'a> Record<'a> {
         let read = || {
             let mut rest = bytes;
             let length = rest.try_get_u32_le().ok()? as usize;
-            let flags = rest.try_get_u8().ok().filter(|flags| flags & !(FAULT | HAS_ID | HAS_TXID) == 0)?;
+            let flags = rest.try_get_u8().ok().filter(|flags| flags & !(FAULT | HAS_TXID) == 0)?;
             let record = Self {
                 sequence: rest.try_get_u64_le().ok()?,
                 version: VersionId(rest.try_get_u64_le().ok()?),
                 time: Timestamp::from_micros(rest.try_get_i64_le().ok()?),
-                id: if flags & HAS_ID == 0 { None } else { Some(EventId(rest.try_get_u128_le().ok()?)) },
+                id: EventId(rest.try_get_u128_le().ok()?),
                 txid: if flags & HAS_TXID == 0 { None } else { Some(rest.try_get_u64_le().ok()?) },
                 fault: flags & FAULT != 0,
                 data: rest.get(..length)?,
@@ -116,7 +113,7 @@ mod tests {
         sequence: 1,
         version: VersionId(2),
         time: Timestamp::from_micros(3),
-        id: None,
+        id: EventId(4),
         txid: None,
         fault: false,
         data: b"{}",
@@ -126,12 +123,15 @@ mod tests {
     fn the_layout_is_fixed() {
         let mut bytes = Vec::new();
         PLAIN.encode(&mut bytes);
-        assert_eq!(bytes, b"\x02\0\0\0\0\x01\0\0\0\0\0\0\0\x02\0\0\0\0\0\0\0\x03\0\0\0\0\0\0\0{}");
+        assert_eq!(
+            bytes,
+            b"\x02\0\0\0\0\x01\0\0\0\0\0\0\0\x02\0\0\0\0\0\0\0\x03\0\0\0\0\0\0\0\x04\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0{}"
+        );
     }
 
     #[test]
     fn records_are_renumbered_in_place_and_a_cut_one_is_refused() {
-        let full = Record { id: Some(EventId(4)), txid: Some(5), fault: true, ..PLAIN };
+        let full = Record { txid: Some(5), fault: true, ..PLAIN };
         let mut bytes = Vec::new();
         PLAIN.encode(&mut bytes);
         full.encode(&mut bytes);

@@ -45,7 +45,8 @@ async fn begin(outbox: &Outbox, claim: &mut Claim, source: &Source) -> Result<Pl
     let held = claim.head().map(|head| head.position).filter(|head| head.incarnation == source.incarnation);
     let place = outbox.locate(held.map_or(source.begins_after, |head| head.sequence)).await?;
     let position = Position { incarnation: source.incarnation, sequence: place.sequence };
-    claim.begin(Begin { after: Head { position, mark: place.mark }, parent: source.parent }).await?;
+    let numbered = outbox.locate(Position::MAX_SEQUENCE).await?.sequence;
+    claim.begin(Begin { after: Head { position, mark: place.mark }, parent: source.parent, numbered }).await?;
 
     if let Some(head) = held.filter(|head| head.sequence < place.sequence) {
         tracing::error!(

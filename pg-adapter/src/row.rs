@@ -59,7 +59,7 @@ impl<'a> OutboxRow<'a> {
             sequence,
             version: version.event_type.version(),
             time: self.time,
-            id: Some(self.id(seed)),
+            id: self.id(seed),
             txid: Some(self.xid),
             fault: checked.is_err(),
             data: data.as_bytes(),

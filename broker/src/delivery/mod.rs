@@ -1,6 +1,7 @@
 //! Delivery. A subscription is a cursor that reads the logs; live delivery is only a shortcut for one that has caught
 //! up, and on any doubt it goes back to the logs. Every range of positions is accounted for, matching or not.
 
+mod history;
 mod live;
 mod replay;
 mod select;
@@ -8,12 +9,13 @@ mod start;
 mod subscription;
 
 use bytes::Bytes;
-use tidings_model::{Cursor, Notice, Position, SourceName, wire::Range};
+use tidings_model::{Cursor, Notice, wire::Range};
 
 pub(crate) use self::{
     live::{Live, dispatch},
     subscription::{Subscription, open},
 };
+use crate::log::Log;
 
 /// One item of a subscription's stream.
 #[derive(Debug)]
@@ -27,14 +29,14 @@ impl Step {
     /// Moves the cursor past this step.
     pub(crate) fn advance(&self, cursor: &mut Cursor) {
         match self {
-            Self::Range(range, _) => cursor.advance(&range.source, range.position(range.upto)),
+            Self::Range(range, _) => range.advance(cursor, range.upto),
             Self::Notice(notice) => notice.advance(cursor),
         }
     }
 
-    fn range(source: &SourceName, after: Position, upto: u64, records: Bytes) -> Self {
+    fn range(log: &Log, after: u64, upto: u64, records: Bytes) -> Self {
         Self::Range(
-            Range { source: source.clone(), incarnation: after.incarnation, after: after.sequence, upto },
+            Range { source: log.source.clone(), incarnation: log.incarnation, after, upto, tip: log.tip() },
             records,
         )
     }

@@ -1,14 +1,14 @@
 //! Bringing a cursor forward from the logs, one stretch at a time. It blocks.
 
-use std::{io, sync::Arc};
+use std::io;
 
 use bytes::Bytes;
-use tidings_model::{Gap, GapCause, Notice, OnGap, Position, SourceKind, SourceName, Timestamp};
+use tidings_model::{Gap, GapCause, Notice, OnGap, Position, SourceName, Timestamp};
 
 use super::{
     Step,
     select::{self, Candidates, Selector},
-    start::{self, CLOCK_SKEW},
+    start::{CLOCK_SKEW, Goal},
 };
 use crate::{
     catalog::Catalog,
@@ -27,31 +27,25 @@ pub(super) struct Replay {
     pub(super) until: Option<Timestamp>,
 }
 
-/// One source, and how far it is to be read.
-#[derive(Clone)]
-pub(super) struct Goal {
-    pub(super) source: Arc<Source>,
-    /// A position before its first event of the type.
-    pub(super) carried: Position,
-    pub(super) head: Position,
+/// Ends a subscription whose log gives an error.
+pub(super) fn unreadable(source: &SourceName, cause: &io::Error) -> Notice {
+    tracing::error!("cannot read the log of source {source}: {cause}");
+    Notice::fatal(format!("the broker cannot read source {source}: {cause}"), None)
 }
 
 impl Replay {
     /// The next steps from `position` towards `goal`; none if there is nothing more to read.
     pub(super) fn next(&mut self, catalog: &Catalog, goal: &Goal, position: Option<Position>) -> Vec<Step> {
         let name = &goal.source.current().source;
-        self.try_next(catalog, goal, position).unwrap_or_else(|cause| {
-            tracing::error!("cannot read the log of source {name}: {cause}");
-            vec![Step::Notice(Notice::fatal(format!("the broker cannot read source {name}: {cause}"), None))]
-        })
+        self.try_next(catalog, goal, position).unwrap_or_else(|cause| vec![Step::Notice(unreadable(name, &cause))])
     }
 
     fn try_next(&mut self, catalog: &Catalog, goal: &Goal, position: Option<Position>) -> io::Result<Vec<Step>> {
         let Goal { source, carried, head } = goal;
         let name = &source.current().source;
         let Some(position) = position else {
-            let start = start::at_time(source, *carried, self.began.minus(CLOCK_SKEW))?;
-            return Ok(vec![Step::range(name, start, start.sequence, Bytes::new())]);
+            let (log, start) = goal.at_time(self.began.minus(CLOCK_SKEW))?;
+            return Ok(vec![Step::range(log, start, start, Bytes::new())]);
         };
         let [Stretch { log, .. }, later @ ..] = source.line_from(position.incarnation) else {
             return Ok(self.leave_unknown(source, position));
@@ -60,22 +54,16 @@ impl Replay {
         if position.sequence < upto {
             return match log.read(position.sequence, upto)? {
                 Read::Batches(batches) => self.select(catalog, log, position, &batches),
+                // What expired before the source first carried the type is no loss.
+                Read::Gap { last, cause: GapCause::Expired }
+                    if log.incarnation == carried.incarnation && last <= carried.sequence =>
+                {
+                    Ok(vec![Step::range(log, position.sequence, last, Bytes::new())])
+                }
                 Read::Gap { last, cause } => Ok(vec![self.gap(name, position, Some(last), cause)]),
             };
         }
-        Ok(match later.first() {
-            Some(next) => self.fork(position, next),
-            // A database sends again what a broker lacks. Other sources would give these numbers to new events.
-            None if position.sequence > log.tip().sequence && source.kind != SourceKind::Database => {
-                let detail = format!(
-                    "the cursor is at event {} of source {name}, but its log ends at {upto}: the broker's data was \
-                     put back to an older copy; start again from a time",
-                    position.sequence
-                );
-                vec![Step::Notice(Notice::fatal(detail, None))]
-            }
-            None => Vec::new(),
-        })
+        Ok(later.first().map(|next| self.fork(position, next)).unwrap_or_default())
     }
 
     fn select(&mut self, catalog: &Catalog, log: &Log, position: Position, batches: &[Batch]) -> io::Result<Vec<Step>> {
@@ -92,7 +80,7 @@ impl Replay {
             }
         }
         let records = if selected.len() == 1 { selected.remove(0) } else { selected.concat().into() };
-        let range = (upto > position.sequence).then(|| Step::range(&log.source, position, upto, records));
+        let range = (upto > position.sequence).then(|| Step::range(log, position.sequence, upto, records));
         let stop = misfit.map(|(sequence, why)| Notice::fatal(why, Some((log.source.clone(), log.position(sequence)))));
         Ok(range.into_iter().chain(stop.map(Step::Notice)).collect())
     }
@@ -113,7 +101,7 @@ impl Replay {
         let missed =
             parent.filter(|parent| parent.incarnation == position.incarnation && parent.sequence > position.sequence);
         let gap = missed.map(|parent| self.gap(&log.source, position, Some(parent.sequence), GapCause::Lost));
-        let start = log.position(parent.map_or(0, |parent| parent.sequence).min(log.start));
+        let start = log.position(parent.map_or(log.start, |parent| parent.sequence.min(log.start)));
         gap.into_iter().chain([Step::Notice(Notice::fork(log.source.clone(), start, *parent))]).collect()
     }
 

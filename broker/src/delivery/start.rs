@@ -1,18 +1,44 @@
-//! From where a subscriber asks to start to a cursor. It may block.
+//! Which sources a subscription reads, and where in each it starts. It may block.
 
-use std::{io, time::Duration};
+use std::{collections::BTreeSet, io, sync::Arc, time::Duration};
 
-use tidings_model::{Cursor, Position, Refusal, RefusalCode, Start, Timestamp};
+use tidings_model::{Cursor, Position, Refusal, RefusalCode, SourceName, Start, Timestamp};
 
 use crate::{log::Log, node::Node, sources::Source};
 
 /// How far clocks may differ. A source that a cursor does not know is read from this long before the cursor began.
 pub(super) const CLOCK_SKEW: Duration = Duration::from_secs(5);
 
+/// One source, and how far it is to be read.
+#[derive(Clone)]
+pub(super) struct Goal {
+    pub(super) source: Arc<Source>,
+    /// No event of the type is at or before this position.
+    pub(super) carried: Position,
+    pub(super) head: Position,
+}
+
+/// The sources that have carried the type or offer it, and those that `cursor` knows, as they stand now.
+pub(super) fn goals(node: &Node, type_name: &str, cursor: &Cursor) -> Vec<Goal> {
+    let entry = node.catalog.entry(type_name);
+    let advertisers = entry.advertisements.iter().filter_map(|advertisement| advertisement.source.as_ref());
+    let names: BTreeSet<&SourceName> = entry.carriers.keys().chain(advertisers).chain(cursor.sources()).collect();
+    let sources = names.into_iter().filter_map(|name| node.sources.get(name));
+    let heads: Vec<_> = sources.map(|source| (source.current().head(), source)).collect();
+    // Read again: a source that is no carrier after its head was taken had no such event up to that head.
+    let carriers = &node.catalog.entry(type_name).carriers;
+    let carried = |source: &Source| carriers.get(&source.current().source).copied();
+    heads.into_iter().map(|(head, source)| Goal { carried: carried(&source).unwrap_or(head), head, source }).collect()
+}
+
 pub(super) fn cursor(node: &Node, type_name: &str, start: Start) -> Result<Cursor, Refusal> {
     let now = Timestamp::now();
-    let mut cursor = Cursor::new(match start {
-        Start::Cursor(cursor) => return Ok(cursor),
+    let began = match start {
+        Start::Cursor(cursor) if cursor.is_of(type_name) => return Ok(cursor),
+        Start::Cursor(_) => {
+            let detail = "this cursor is from a subscription to another type; each subscription needs its own";
+            return Err(Refusal::new(RefusalCode::Invalid, detail));
+        }
         Start::Time(time) if time > now.plus(CLOCK_SKEW) => {
             let detail = format!("cannot start from {time}, which is in the future; the broker's time is {now}");
             return Err(Refusal::new(RefusalCode::Invalid, detail));
@@ -20,34 +46,38 @@ pub(super) fn cursor(node: &Node, type_name: &str, start: Start) -> Result<Curso
         Start::Time(time) => time,
         Start::Now => now,
         _ => Timestamp::EPOCH,
-    });
-    for (name, carried) in &node.catalog.entry(type_name).carriers {
-        let Some(source) = node.sources.get(name) else { continue };
-        let position = match start {
-            Start::Now => Ok(source.current().head()),
-            Start::Time(time) => at_time(&source, *carried, time),
-            _ => first(&source, *carried, |log| Ok(log.oldest())),
+    };
+    let mut cursor = Cursor::new(type_name, began);
+    for goal in goals(node, type_name, &cursor) {
+        let name = &goal.source.current().source;
+        let found = match start {
+            Start::Now => Ok((&**goal.source.current(), goal.head.sequence)),
+            Start::Time(time) => goal.at_time(time),
+            _ => goal.first(|log| Ok(log.oldest())),
         };
         let unreadable = |cause| Refusal::new(RefusalCode::Unavailable, format!("cannot read source {name}: {cause}"));
-        cursor.advance(name, position.map_err(unreadable)?);
+        let (log, sequence) = found.map_err(unreadable)?;
+        cursor.advance(name, log.position(sequence), Some(log.tip()));
     }
     Ok(cursor)
 }
 
-/// The position before the first event appended at or after `time`, and no earlier than `carried`.
-pub(super) fn at_time(source: &Source, carried: Position, time: Timestamp) -> io::Result<Position> {
-    first(source, carried, |log| log.seek(time))
-}
-
-/// The first place that `find` gives with anything after it, through the incarnations from `carried` on.
-fn first(source: &Source, carried: Position, find: impl Fn(&Log) -> io::Result<u64>) -> io::Result<Position> {
-    let mut position = carried;
-    for log in source.line_from(carried.incarnation).iter().map(|stretch| &stretch.log) {
-        let floor = if log.incarnation == carried.incarnation { carried.sequence } else { 0 };
-        position = log.position(find(log)?.max(floor));
-        if position.sequence < log.tip().sequence {
-            break;
-        }
+impl Goal {
+    /// The place before the first event that is of the type and was appended at or after `time`, or an earlier one.
+    pub(super) fn at_time(&self, time: Timestamp) -> io::Result<(&Log, u64)> {
+        self.first(|log| log.seek(time))
     }
-    Ok(position)
+
+    /// The first place that `find` gives with anything after it, through the incarnations that may have the type.
+    fn first(&self, find: impl Fn(&Log) -> io::Result<u64>) -> io::Result<(&Log, u64)> {
+        let mut place = (&**self.source.current(), self.head.sequence);
+        for log in self.source.line_from(self.carried.incarnation).iter().map(|stretch| &*stretch.log) {
+            let floor = if log.incarnation == self.carried.incarnation { self.carried.sequence } else { 0 };
+            place = (log, find(log)?.max(floor));
+            if place.1 < log.tip().sequence {
+                break;
+            }
+        }
+        Ok(place)
+    }
 }

@@ -1,7 +1,12 @@
 //! One subscription, from its request to its last step: arm the inbox, read the logs up to where they then ended,
 //! follow the inbox, and start over whenever it is disarmed.
 
-use std::{collections::VecDeque, pin::Pin, sync::Arc, time::Duration};
+use std::{
+    collections::{HashMap, VecDeque},
+    pin::Pin,
+    sync::Arc,
+    time::Duration,
+};
 
 use bytes::{Buf, Bytes};
 use parking_lot::Mutex;
@@ -16,10 +21,11 @@ use tokio::{
 
 use super::{
     Step,
+    history::{self, History},
     live::{Delivery, Listener},
-    replay::{Goal, Replay},
+    replay::{self, Replay},
     select::Selector,
-    start,
+    start::{self, Goal},
 };
 use crate::node::{Node, blocking};
 
@@ -41,6 +47,9 @@ pub(crate) struct Subscription {
     unchecked: Option<Filter>,
     /// Right after the last step given.
     cursor: Cursor,
+    /// The sources whose logs may not be the ones that the cursor came from, and whether the subscriber has been told
+    /// that one is unavailable.
+    doubted: HashMap<SourceName, bool>,
     steps: VecDeque<Step>,
     state: State,
     ready: bool,
@@ -66,20 +75,22 @@ pub(crate) async fn open(node: &Arc<Node>, request: Subscribe) -> Result<Subscri
 }
 
 fn prepare(node: &Arc<Node>, request: Subscribe) -> Result<Subscription, Refusal> {
-    let Subscribe { type_name, filter, from, until, on_gap, wait, resumed } = request;
+    let Subscribe { type_name, filter, from, until, on_gap, wait } = request;
     let invalid = |error| Refusal::new(RefusalCode::Invalid, error);
     let filter =
         filter.as_deref().filter(|text| !text.trim().is_empty()).map(Filter::parse).transpose().map_err(invalid)?;
 
     // The events of a withdrawn type, and of attributes that were dropped, can still be read.
     let history = from != Start::Now;
-    let checked = check(node, &type_name, filter.as_ref().filter(|_| !resumed), history)?;
+    let checked = check(node, &type_name, filter.as_ref(), history)?;
     if !checked && !wait {
         return Err(node.catalog.unknown_type(&type_name));
     }
 
     let cursor = start::cursor(node, &type_name, from)?;
-    let missing = cursor.sources().filter(|source| node.sources.get(source).is_none());
+    let doubted: HashMap<_, _> =
+        cursor.sources().filter(|_| history).map(|name| (name.clone(), node.sources.get(name).is_none())).collect();
+    let missing = cursor.sources().filter(|source| doubted.get(*source) == Some(&true));
     let selector = Selector::new(filter.clone());
     let replay = Replay {
         type_name: type_name.clone(),
@@ -94,6 +105,7 @@ fn prepare(node: &Arc<Node>, request: Subscribe) -> Result<Subscription, Refusal
         unchecked: filter.filter(|_| !checked),
         steps: missing.map(|source| Step::Notice(Notice::unavailable(source.clone()))).collect(),
         cursor,
+        doubted,
         state: State::Behind,
         ready: false,
         listener: Listener::new(node, &type_name, selector),
@@ -163,11 +175,7 @@ impl Subscription {
                 Err(refusal) => self.steps.push_back(Step::Notice(Notice::fatal(refusal, None))),
             }
         }
-        let goal = |(name, carried): (&SourceName, &_)| {
-            let source = self.node.sources.get(name)?;
-            Some(Goal { head: source.current().head(), carried: *carried, source })
-        };
-        let goals = self.node.catalog.entry(&self.type_name).carriers.iter().filter_map(goal).collect();
+        let goals = start::goals(&self.node, &self.type_name, &self.cursor).into();
         self.state = State::Replaying { goals, last_round };
     }
 
@@ -182,7 +190,27 @@ impl Subscription {
             self.state = if *last_round { State::Ended } else { State::Live };
             return;
         };
-        let position = self.cursor.position(&goal.source.current().source);
+        let name = &goal.source.current().source;
+        let position = self.cursor.position(name);
+        if let (Some(told), Some(position), Some(seen)) = (self.doubted.get_mut(name), position, self.cursor.seen(name))
+        {
+            let (_turn, source) = (READS.acquire().await, goal.source.clone());
+            let notice = match blocking(&self.node, move |_| history::compare(&source, position, seen)).await {
+                Ok(History::Same) => None,
+                Ok(History::Replaced(notice)) => Some(notice),
+                Ok(History::Undecided) => {
+                    if !std::mem::replace(told, true) {
+                        self.steps.push_back(Step::Notice(Notice::unavailable(name.clone())));
+                    }
+                    return;
+                }
+                Err(cause) => Some(replay::unreadable(name, &cause)),
+            };
+            self.steps.extend(notice.map(Step::Notice));
+            self.doubted.remove(name);
+            return goals.push_front(goal);
+        }
+        self.doubted.remove(name);
         if position == Some(goal.head) {
             return;
         }
@@ -213,9 +241,12 @@ impl Subscription {
         }
     }
 
-    /// None if the cursor is not in the delivery's log.
+    /// None unless the cursor is known to be in the delivery's log.
     fn deliver(&mut self, Delivery { log, after, upto, mut records, .. }: Delivery) -> Option<()> {
         let position = self.cursor.position(&log.source).filter(|at| at.incarnation == log.incarnation)?;
+        if self.doubted.contains_key(&log.source) {
+            return None;
+        }
         if upto > position.sequence {
             while after < position.sequence
                 && let Ok((record, length)) = Record::decode(&records)
@@ -223,7 +254,7 @@ impl Subscription {
             {
                 records.advance(length);
             }
-            self.steps.push_back(Step::range(&log.source, position, upto, records));
+            self.steps.push_back(Step::range(&log, position.sequence, upto, records));
         }
         Some(())
     }
@@ -231,12 +262,15 @@ impl Subscription {
     fn tell_silence(&mut self) {
         let silent = |name: &SourceName| {
             let (position, source) = (self.cursor.position(name)?, self.node.sources.get(name)?);
-            let dispatched = source.line_from(position.incarnation).first()?.log.dispatched();
-            (dispatched > position.sequence).then(|| Step::range(name, position, dispatched, Bytes::new()))
+            let log = &source.line_from(position.incarnation).first()?.log;
+            let dispatched = log.dispatched();
+            (dispatched > position.sequence).then(|| Step::range(log, position.sequence, dispatched, Bytes::new()))
         };
         let steps: Vec<_> = self.cursor.sources().filter_map(silent).collect();
         // The inbox is looked at second: a match that was dispatched meanwhile would be in it.
-        if self.listener.is_quiet() && end_time(self.until).is_none_or(|end| Timestamp::now() <= end) {
+        if self.doubted.keys().any(|name| self.node.sources.get(name).is_some()) {
+            self.state = State::Behind;
+        } else if self.listener.is_quiet() && end_time(self.until).is_none_or(|end| Timestamp::now() <= end) {
             self.steps.extend(steps);
         }
         let (timer, interval) = &mut self.silence;

@@ -56,7 +56,7 @@ async fn source(State(node): Shared, Name(name): Name) -> Result<Json<SourceInfo
     Ok(Json(found.ok_or_else(|| Refusal::new(RefusalCode::NotFound, format!("there is no source {name:?}")))?))
 }
 
-async fn upgrade(State(node): Shared, request: Request) -> Response {
+async fn upgrade(State(node): Shared, mut request: Request) -> Response {
     let headers = [
         (header::CONNECTION, HeaderValue::from_static("upgrade")),
         (header::UPGRADE, HeaderValue::from_static(wire::PROTOCOL)),
@@ -67,7 +67,8 @@ async fn upgrade(State(node): Shared, request: Request) -> Response {
         return (headers, Problem::new(StatusCode::UPGRADE_REQUIRED, detail)).into_response();
     }
     node.tasks.clone().spawn(async move {
-        if let Ok(socket) = hyper::upgrade::on(request).await {
+        // The request holds the connection's seat, so it is kept.
+        if let Ok(socket) = hyper::upgrade::on(&mut request).await {
             native::serve(node, TokioIo::new(socket)).await;
         }
     });

@@ -27,10 +27,11 @@ pub(super) async fn publish(
     Name(type_name): Name,
     Parameters(Publishing { source }): Parameters<Publishing>,
     headers: HeaderMap,
-    Body(events): Body,
+    body: Body,
 ) -> Result<Json<Receipt>, Problem> {
     let key = request::text(&headers, &IDEMPOTENCY_KEY)?.map(|key| IdempotencyKey::Named(key.into()));
-    let publish = Publish { type_name, source, key, format: Some(format(&headers, &events)?), events };
+    let publish =
+        Publish { type_name, source, key, format: Some(format(&headers, &body.bytes)?), events: body.bytes.clone() };
     Ok(Json(publish.accept(&node).await?.synced().await?))
 }
 

@@ -2,11 +2,14 @@
 
 use std::io::Write;
 
-use bytes::Bytes;
+use bytes::{Buf, Bytes};
 use serde::{Deserialize, Serialize};
 use tidings_model::{Cursor, EventRef, EventType, Notice, Numbers, Refusal, record, wire::Range};
 
 use crate::{catalog::Catalog, delivery::Step};
+
+/// A chunk of the body ends with the message that takes it past this size.
+const CHUNK_BYTES: usize = 128 << 10;
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Framing {
@@ -40,12 +43,18 @@ impl Renderer {
         Self { framing, encoding, numbers, cursor, version: None, out: Vec::new() }
     }
 
-    pub(super) fn render(&mut self, catalog: &Catalog, step: Step) -> Result<Bytes, Refusal> {
+    /// Renders the start of `step`, and gives what is left of it. A cursor of many sources can make an event's message far
+    /// larger than its record.
+    pub(super) fn render(&mut self, catalog: &Catalog, step: Step) -> Result<(Bytes, Option<Step>), Refusal> {
+        let mut rest = None;
         match step {
             Step::Notice(notice) => self.notice(&notice),
-            Step::Range(range, records) => self.range(catalog, &range, &records)?,
+            Step::Range(range, mut records) => {
+                self.range(catalog, &range, &mut records)?;
+                rest = (!records.is_empty()).then_some(Step::Range(range, records));
+            }
         }
-        Ok(std::mem::take(&mut self.out).into())
+        Ok((std::mem::take(&mut self.out).into(), rest))
     }
 
     pub(super) fn keep_alive(&mut self) -> Bytes {
@@ -56,18 +65,22 @@ impl Renderer {
         std::mem::take(&mut self.out).into()
     }
 
-    fn range(&mut self, catalog: &Catalog, range: &Range, records: &[u8]) -> Result<(), Refusal> {
-        self.out.reserve(records.len() * 2);
-        let mut records = record::records(records).flatten().peekable();
+    fn range(&mut self, catalog: &Catalog, range: &Range, rest: &mut Bytes) -> Result<(), Refusal> {
+        self.out.reserve((rest.len() * 4).min(CHUNK_BYTES + CHUNK_BYTES / 8));
+        let all = rest.clone();
         let mut told = false;
-        while let Some((record, _)) = records.next() {
+        for (record, encoded) in record::records(&all).flatten() {
+            if self.out.len() >= CHUNK_BYTES {
+                return Ok(());
+            }
+            rest.advance(encoded.len());
             told = !record.fault && self.framing != Framing::Lines { cursors: false };
             if record.fault {
+                range.advance(&mut self.cursor, record.sequence);
                 self.notice(&Notice::fault(range.source.clone(), range.position(record.sequence), record.data));
                 continue;
             }
-            let reached = if records.peek().is_some() { record.sequence } else { range.upto };
-            self.cursor.advance(&range.source, range.position(reached));
+            range.advance(&mut self.cursor, if rest.is_empty() { range.upto } else { record.sequence });
             let version = match self.version.take().filter(|last| last.version() == record.version) {
                 Some(last) => last,
                 None => catalog.version(record.version)?,
@@ -75,8 +88,9 @@ impl Renderer {
             self.event(EventRef::new(&range.source, range.incarnation, &version, &record));
             self.version = Some(version);
         }
+        rest.clear();
         if !told {
-            self.cursor.advance(&range.source, range.position(range.upto));
+            range.advance(&mut self.cursor, range.upto);
             self.notice(&Notice::Cursor);
         }
         Ok(())

@@ -11,10 +11,14 @@ use bytes::Bytes;
 use futures_util::StreamExt;
 use serde::de::DeserializeOwned;
 use tidings_model::{Refusal, RefusalCode};
+use tokio::sync::{Semaphore, SemaphorePermit};
 
 use super::Problem;
 
 const MAX_BODY_BYTES: usize = 64 << 20;
+const SMALL_BODY_BYTES: usize = 1 << 20;
+/// Bodies that are not small take turns, which bounds the memory of all of them together.
+static LARGE_BODIES: Semaphore = Semaphore::const_new(2);
 /// How long a body may pause.
 const BODY_SILENCE: Duration = Duration::from_secs(30);
 
@@ -24,7 +28,11 @@ pub(super) struct Name(pub(super) String);
 /// The query string. Its types refuse unknown names, so that a misspelt `filter` cannot select everything.
 pub(super) struct Parameters<T>(pub(super) T);
 
-pub(super) struct Body(pub(super) Bytes);
+/// A large body holds its turn until the handler is done with it.
+pub(super) struct Body {
+    pub(super) bytes: Bytes,
+    _turn: Option<SemaphorePermit<'static>>,
+}
 
 impl<S: Send + Sync> FromRequestParts<S> for Name {
     type Rejection = Problem;
@@ -62,14 +70,17 @@ impl<S: Sync> FromRequest<S> for Body {
             return Err(too_large().into());
         }
         let stalled = |_| Problem::new(StatusCode::REQUEST_TIMEOUT, "the body stopped arriving");
-        let (mut chunks, mut body) = (request.into_body().into_data_stream(), Vec::new());
+        let (mut chunks, mut body, mut turn) = (request.into_body().into_data_stream(), Vec::new(), None);
         while let Some(chunk) = tokio::time::timeout(BODY_SILENCE, chunks.next()).await.map_err(stalled)? {
             body.extend_from_slice(&chunk.map_err(|error| Problem::invalid(format!("cannot read the body: {error}")))?);
             if body.len() > MAX_BODY_BYTES {
                 return Err(too_large().into());
             }
+            if body.len() > SMALL_BODY_BYTES && turn.is_none() {
+                turn = LARGE_BODIES.acquire().await.ok();
+            }
         }
-        Ok(Self(body.into()))
+        Ok(Self { bytes: body.into(), _turn: turn })
     }
 }
 

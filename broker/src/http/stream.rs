@@ -9,6 +9,7 @@ use axum::{
     response::{IntoResponse, Response},
 };
 use bytes::Bytes;
+use futures_util::StreamExt;
 use serde::Deserialize;
 use tidings_model::{Numbers, OnGap, Start, Until, wire::Subscribe};
 
@@ -55,30 +56,33 @@ pub(super) async fn subscribe(
         Some(id) => Start::Cursor(id.parse().map_err(|error| Problem::invalid(format!("Last-Event-ID: {error}")))?),
         None => from,
     };
-    let request = Subscribe { type_name, filter, from, until, on_gap, wait, resumed: false };
+    let request = Subscribe { type_name, filter, from, until, on_gap, wait };
     let mut subscription = delivery::open(&node, request).await?;
 
     let framing = if lines { Framing::Lines { cursors } } else { Framing::ServerSent };
     let mut renderer = Renderer::new(framing, format, numbers, subscription.cursor().clone());
-    let body = async_stream::stream! {
+    let body = async_stream::try_stream! {
         loop {
             let mut next = std::pin::pin!(subscription.next());
-            let step = loop {
-                match node.stopping.run_until_cancelled(tokio::time::timeout(KEEP_ALIVE, &mut next)).await {
-                    Some(Ok(step)) => break step,
-                    Some(Err(_)) => yield Ok(renderer.keep_alive()),
-                    // Breaking off tells the client that this is not the end of what it asked for.
-                    None => {
-                        yield Err::<Bytes, _>(io::Error::other("the broker is stopping"));
-                        return;
-                    }
+            let mut step = loop {
+                let waited = node.stopping.run_until_cancelled(tokio::time::timeout(KEEP_ALIVE, &mut next)).await;
+                // Breaking off tells the client that this is not the end of what it asked for.
+                match waited.ok_or_else(|| io::Error::other("the broker is stopping"))? {
+                    Ok(step) => break step,
+                    Err(_) => yield renderer.keep_alive(),
                 }
             };
-            let Some(step) = step else { return };
-            yield renderer.render(&node.catalog, step).map_err(io::Error::other);
+            if step.is_none() {
+                return;
+            }
+            while let Some(unrendered) = step {
+                let (chunk, rest) = renderer.render(&node.catalog, unrendered).map_err(io::Error::other)?;
+                step = rest;
+                yield chunk;
+            }
         }
     };
     let content_type = if lines { "application/x-ndjson" } else { "text/event-stream" };
     let headers = [(header::CONTENT_TYPE, content_type), (header::CACHE_CONTROL, "no-store"), (ACCEL_BUFFERING, "no")];
-    Ok((headers, Body::from_stream(body)).into_response())
+    Ok((headers, Body::from_stream(body.map(|chunk: io::Result<Bytes>| chunk))).into_response())
 }

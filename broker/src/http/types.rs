@@ -68,14 +68,14 @@ pub(super) async fn put(
     Name(name): Name,
     Parameters(Offering { replace, source, predicate }): Parameters<Offering>,
     headers: HeaderMap,
-    Body(body): Body,
+    body: Body,
 ) -> Result<(StatusCode, Json<TypeInfo>), Problem> {
-    let event_type = match publish::format(&headers, &body)? {
-        Format::Xml => match <[_; 1]>::try_from(xml::read_advertisements(&body).map_err(Refusal::from)?) {
+    let event_type = match publish::format(&headers, &body.bytes)? {
+        Format::Xml => match <[_; 1]>::try_from(xml::read_advertisements(&body.bytes).map_err(Refusal::from)?) {
             Ok([Advertisement::Advertise(event_type)]) => event_type,
             _ => return Err(Problem::invalid("the body must have exactly one <advertise>")),
         },
-        _ => from_json(&name, &body)?,
+        _ => from_json(&name, &body.bytes)?,
     };
     if event_type.name() != name {
         return Err(Problem::invalid(format!("the body defines {:?}, but the path names {name:?}", event_type.name())));
@@ -98,9 +98,9 @@ pub(super) async fn delete(
 pub(super) async fn apply_xml(
     State(node): Shared,
     Parameters(Offering { replace, source, predicate }): Parameters<Offering>,
-    Body(body): Body,
+    body: Body,
 ) -> Result<StatusCode, Problem> {
-    for advertisement in xml::read_advertisements(&body).map_err(Refusal::from)? {
+    for advertisement in xml::read_advertisements(&body.bytes).map_err(Refusal::from)? {
         match advertisement {
             Advertisement::Advertise(event_type) => {
                 advertise(&node, Offer { event_type, predicate: predicate.clone() }, source.clone(), replace).await?;

@@ -96,7 +96,7 @@ impl Log {
             next += *count;
         }
         let keyed = key.filter(|_| count > 0).map(|key| Keyed { key, first, count });
-        self.enqueue(&mut queue, pieces, Mark(0), keyed.map(Keyed::to_note).unwrap_or_default(), room)?;
+        self.enqueue(&mut queue, pieces, self.run, keyed.map(Keyed::to_note).unwrap_or_default(), room)?;
         keyed.into_iter().for_each(|keyed| self.keys.remember(keyed));
         Ok(self.receipt(first, count, false))
     }

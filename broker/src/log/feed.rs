@@ -38,7 +38,7 @@ impl Feed {
         self.wake.notify_one();
     }
 
-    /// Tells the reader that a source has forked or skipped, before any later batch reaches it.
+    /// Tells the reader that a source has begun again, perhaps with a fork or a gap, before any later batch reaches it.
     pub(crate) fn interrupt(&self) {
         self.waiting.lock().broken = true;
         self.wake.notify_one();

@@ -15,7 +15,7 @@
 use std::io;
 
 use bytes::{Buf, BufMut, Bytes};
-use tidings_model::{Incarnation, Mark, Timestamp};
+use tidings_model::{Incarnation, Mark, Timestamp, Tip};
 
 use crate::error::newer_format;
 
@@ -25,14 +25,6 @@ pub(super) const BATCH_MAGIC: [u8; 4] = *b"\xffTB\xfe";
 const STAMP_MAGIC: [u8; 8] = *b"TIDINGS\n";
 const FORMAT: u32 = 1;
 const CONTINUED: u32 = 1;
-
-/// The end of a log at some moment: its last event's number, and the mark and append time of that event's batch.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Tip {
-    pub(crate) sequence: u64,
-    pub(crate) mark: Mark,
-    pub(crate) time: Timestamp,
-}
 
 /// Consecutive events that are checksummed together.
 #[derive(Clone, Debug)]
@@ -57,28 +49,26 @@ pub(super) struct Header {
     checksum: u32,
 }
 
-impl Tip {
-    pub(super) fn stamp(self, incarnation: Incarnation) -> Vec<u8> {
-        let mut bytes = STAMP_MAGIC.to_vec();
-        bytes.put_u32_le(FORMAT);
-        bytes.put_u64_le(incarnation.0);
-        bytes.put_u64_le(self.sequence);
-        bytes.put_u64_le(self.mark.0);
-        bytes.put_i64_le(self.time.as_micros());
-        sealed(bytes)
-    }
+pub(super) fn stamp(tip: Tip, incarnation: Incarnation) -> Vec<u8> {
+    let mut bytes = STAMP_MAGIC.to_vec();
+    bytes.put_u32_le(FORMAT);
+    bytes.put_u64_le(incarnation.0);
+    bytes.put_u64_le(tip.sequence);
+    bytes.put_u64_le(tip.mark.0);
+    bytes.put_i64_le(tip.time.as_micros());
+    sealed(bytes)
+}
 
-    /// None if the stamp is damaged or another log's.
-    pub(super) fn from_stamp(bytes: &[u8], incarnation: Incarnation) -> io::Result<Option<Self>> {
-        let Some(mut fields) = unsealed(bytes, STAMP_BYTES as usize, &STAMP_MAGIC) else { return Ok(None) };
-        match fields.get_u32_le() {
-            FORMAT => Ok((fields.get_u64_le() == incarnation.0).then(|| Self {
-                sequence: fields.get_u64_le(),
-                mark: Mark(fields.get_u64_le()),
-                time: Timestamp::from_micros(fields.get_i64_le()),
-            })),
-            other => Err(newer_format(other, FORMAT)),
-        }
+/// None if the stamp is damaged or another log's.
+pub(super) fn stamped(bytes: &[u8], incarnation: Incarnation) -> io::Result<Option<Tip>> {
+    let Some(mut fields) = unsealed(bytes, STAMP_BYTES as usize, &STAMP_MAGIC) else { return Ok(None) };
+    match fields.get_u32_le() {
+        FORMAT => Ok((fields.get_u64_le() == incarnation.0).then(|| Tip {
+            sequence: fields.get_u64_le(),
+            mark: Mark(fields.get_u64_le()),
+            time: Timestamp::from_micros(fields.get_i64_le()),
+        })),
+        other => Err(newer_format(other, FORMAT)),
     }
 }
 

@@ -25,17 +25,18 @@ use std::{
 };
 
 use parking_lot::{Mutex, RwLock};
-use tidings_model::{Incarnation, Position, SourceName};
+pub(crate) use tidings_model::Tip;
+use tidings_model::{Incarnation, Mark, Position, SourceName};
 use tokio::sync::{Semaphore, watch};
 
 pub(crate) use self::{
     append::Pieces,
     feed::Feed,
-    format::{Batch, Tip},
+    format::Batch,
     keys::{Key, forget_expired_keys},
     read::Read,
 };
-use self::{append::Queue, keys::Keys, segment::Segment, writer::Writer};
+use self::{append::Queue, keys::Keys, segment::Segment};
 use crate::{health::Health, store::Store};
 
 /// The most bytes that may wait for a sync, in all logs together. Past it, appends wait.
@@ -60,11 +61,16 @@ pub(crate) struct Log {
     folder: PathBuf,
     disk: Arc<Disk>,
     queue: Mutex<Queue>,
-    writer: Mutex<Writer>,
+    /// Held while the files change.
+    writer: Mutex<()>,
     /// Oldest first, and never empty. The last is the one being written.
     segments: RwLock<Vec<Arc<Segment>>>,
     synced: watch::Sender<Tip>,
     keys: Keys,
+    /// The mark of the events that the broker numbers until it stops.
+    run: Mark,
+    /// The last number that a database had given out when its adapter last began; the highest there is until then.
+    numbered: AtomicU64,
     dispatched: AtomicU64,
 }
 
@@ -107,6 +113,15 @@ impl Log {
 
     pub(crate) fn set_dispatched(&self, sequence: u64) {
         self.dispatched.store(sequence, Ordering::Release);
+    }
+
+    /// Whether its database may still have the event of this number from before the adapter began.
+    pub(crate) fn may_reach(&self, sequence: u64) -> bool {
+        sequence <= self.numbered.load(Ordering::Acquire)
+    }
+
+    pub(crate) fn set_numbered(&self, sequence: u64) {
+        self.numbered.store(sequence, Ordering::Release);
     }
 
     fn active(&self) -> Arc<Segment> {

@@ -17,7 +17,7 @@ use tokio::sync::watch;
 use super::{
     Disk, Log, Tip,
     append::Queue,
-    format::STAMP_BYTES,
+    format::{STAMP_BYTES, stamp},
     keys::{Keyed, Keys},
     segment::{Landmark, Segment, read_stamp},
     writer::SYNCED_FILE,
@@ -74,6 +74,8 @@ impl Log {
             segments: RwLock::new(segments),
             synced: watch::Sender::new(tip),
             keys,
+            run: Mark(Incarnation::random().0),
+            numbered: u64::MAX.into(),
             dispatched: tip.sequence.into(),
         })
     }
@@ -100,7 +102,7 @@ fn recover(folder: &Path, source: &SourceName, keys: &Keys) -> io::Result<(Vec<A
         (_, None) => return Err(io::Error::other(format!("the log of source {source} has no files"))),
     };
     // What was found is about to be served, so it counts as acknowledged from here on.
-    fs::write(folder.join("draft"), tip.stamp(incarnation))?;
+    fs::write(folder.join("draft"), stamp(tip, incarnation))?;
     fs::rename(folder.join("draft"), folder.join(SYNCED_FILE))?;
     Ok((segments, tip))
 }

@@ -5,6 +5,7 @@ use std::{fs::File, io, os::unix::fs::FileExt, path::Path};
 use bytes::Bytes;
 
 use super::format::{BATCH_MAGIC, Batch, HEADER_BYTES, Header};
+use crate::descriptors::patiently;
 
 const READ_AHEAD_BYTES: usize = 128 << 10;
 
@@ -22,7 +23,7 @@ pub(super) struct Scan {
 impl Scan {
     /// Walks the bytes from `offset` to `end`.
     pub(super) fn open(path: &Path, offset: u64, end: u64) -> io::Result<Self> {
-        let file = File::open(path)?;
+        let file = patiently(|| File::open(path))?;
         let end = end.min(file.metadata()?.len());
         Ok(Self { file, offset, end, window: Bytes::new(), window_offset: 0, damaged: false })
     }

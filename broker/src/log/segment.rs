@@ -11,13 +11,13 @@ use std::{
 };
 
 use parking_lot::Mutex;
-use tidings_model::{Incarnation, Timestamp};
+use tidings_model::{Incarnation, Timestamp, Tip};
 
 use super::{
-    format::{STAMP_BYTES, Tip},
+    format::{STAMP_BYTES, stamp, stamped},
     scan::Scan,
 };
-use crate::data_folder::sync_folder;
+use crate::{data_folder::sync_folder, descriptors::patiently};
 
 /// The index has a batch for about this many bytes.
 const INDEX_STRIDE_BYTES: u64 = 64 << 10;
@@ -57,9 +57,10 @@ impl Segment {
     /// Makes an empty segment that follows `tip`. It appears whole or not at all.
     pub(super) fn create(folder: &Path, incarnation: Incarnation, tip: Tip) -> io::Result<Arc<Self>> {
         let (draft, path) = (folder.join("draft"), folder.join(format!("{:020}.log", tip.sequence)));
-        let mut file = File::create(&draft)?;
-        file.write_all(&tip.stamp(incarnation))?;
+        let mut file = patiently(|| File::create(&draft))?;
+        file.write_all(&stamp(tip, incarnation))?;
         file.sync_all()?;
+        drop(file);
         fs::rename(draft, &path)?;
         sync_folder(folder)?;
         let index = Mutex::new(Some(Index::default()));
@@ -135,5 +136,5 @@ pub(super) fn read_stamp(path: &Path, incarnation: Incarnation) -> io::Result<Op
         Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
         file => file?.take(STAMP_BYTES).read_to_end(&mut bytes)?,
     };
-    Tip::from_stamp(&bytes, incarnation)
+    stamped(&bytes, incarnation)
 }

@@ -4,7 +4,7 @@ use std::{fs, path::PathBuf, sync::Arc};
 
 use tempfile::TempDir;
 use tidings_model::{
-    GapCause, Incarnation, Mark, RefusalCode, Timestamp, VersionId,
+    EventId, GapCause, Incarnation, Mark, RefusalCode, Timestamp, VersionId,
     record::{self, Record},
     wire::IdempotencyKey,
 };
@@ -81,7 +81,7 @@ fn pieces(after: u64, texts: &[&str]) -> Pieces {
     let mut pieces = Pieces::default();
     for (sequence, text) in (after + 1..).zip(texts) {
         let (version, time, data) = (VersionId(1), Timestamp::EPOCH, text.as_bytes());
-        pieces.push(&Record { sequence, version, time, id: None, txid: None, fault: false, data });
+        pieces.push(&Record { sequence, version, time, id: EventId(0), txid: None, fault: false, data });
     }
     pieces
 }
@@ -234,7 +234,6 @@ async fn a_time_finds_its_first_event_or_the_gap_that_may_hide_it() {
 async fn after_a_failed_write_nothing_is_acknowledged_again() {
     let fixture = Fixture::new(LARGE);
     fixture.append(None, &["a"]).await;
-    fixture.log.release();
     let moved = fixture.file().with_extension("moved");
     fs::rename(fixture.file(), &moved).unwrap();
     fixture.log.append(None, pieces(0, &["b"])).await.unwrap();

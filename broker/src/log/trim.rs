@@ -12,9 +12,7 @@ impl Log {
         if self.active().first_time().is_none_or(|first| first >= time) {
             return Ok(());
         }
-        self.change(
-            |writer| if self.tip().sequence > self.active().after { self.roll(writer, self.tip()) } else { Ok(()) },
-        )
+        self.seal()
     }
 
     /// When the last event of the oldest segment was appended, at the latest. None if the log has no event.
@@ -26,33 +24,31 @@ impl Log {
 
     /// Removes the oldest segment, and gives its size.
     pub(crate) fn remove_oldest_segment(&self) -> Result<u64, Refusal> {
-        let mut bytes = 0;
-        self.change(|writer| {
-            if self.segments.read().len() == 1 && self.tip().sequence > self.oldest() {
-                self.roll(writer, self.tip())?;
-            }
-            Ok(())
-        })?;
-        let oldest = {
-            let mut segments = self.segments.write();
-            (segments.len() > 1).then(|| segments.remove(0))
-        };
-        if let Some(oldest) = oldest {
-            bytes = oldest.bytes();
-            match fs::remove_file(&oldest.path) {
-                Err(error) if error.kind() != io::ErrorKind::NotFound => {
-                    tracing::error!("cannot remove {}: {error}", oldest.path.display());
-                }
-                _ => {}
-            }
+        if self.segments.read().len() == 1 {
+            self.seal()?;
         }
-        Ok(bytes)
+        let mut segments = self.segments.write();
+        if segments.len() == 1 {
+            return Ok(0);
+        }
+        let oldest = segments.remove(0);
+        drop(segments);
+        if let Err(error) = fs::remove_file(&oldest.path)
+            && error.kind() != io::ErrorKind::NotFound
+        {
+            tracing::error!("cannot remove {}: {error}", oldest.path.display());
+        }
+        Ok(oldest.bytes())
     }
 
-    /// Gives back the descriptors and indexes that are opened or built again on demand.
+    /// Gives back the indexes that can be built again on demand.
     pub(crate) fn release(&self) {
-        self.writer.lock().close();
         let segments = self.segments.read().clone();
         segments[..segments.len() - 1].iter().for_each(|sealed| sealed.drop_index());
+    }
+
+    /// Ends the segment being written, unless it is empty.
+    fn seal(&self) -> Result<(), Refusal> {
+        self.change(|| if self.tip().sequence > self.active().after { self.roll(self.tip()) } else { Ok(()) })
     }
 }

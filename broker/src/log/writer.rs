@@ -14,25 +14,12 @@ use tidings_model::Refusal;
 
 use super::{
     Batch, Log, Tip,
+    format::stamp,
     segment::{Landmark, Segment},
 };
+use crate::descriptors::patiently;
 
 pub(super) const SYNCED_FILE: &str = "synced";
-
-/// The files being written. They are closed now and then, so that quiet sources hold no descriptors.
-#[derive(Default)]
-pub(super) struct Writer(Option<Files>);
-
-struct Files {
-    segment: File,
-    synced: File,
-}
-
-impl Writer {
-    pub(super) fn close(&mut self) {
-        self.0 = None;
-    }
-}
 
 impl Log {
     /// Writes and syncs until the queue is empty.
@@ -47,7 +34,7 @@ impl Log {
                 (std::mem::take(&mut queue.batches), std::mem::take(&mut queue.room))
             };
             // Those who wait for these batches learn of a failure from the broker's health.
-            if self.change(|writer| self.write(writer, &batches)).is_ok() {
+            if self.change(|| self.write(&batches)).is_ok() {
                 self.disk.feed.push(&self, batches);
             }
         }
@@ -56,8 +43,8 @@ impl Log {
     /// Goes on after `tip`, which is past the end. The events between are lost, and readers are told so. No append
     /// may be under way.
     pub(crate) fn skip_to(&self, tip: Tip) -> Result<(), Refusal> {
-        self.change(|writer| {
-            self.roll(writer, tip)?;
+        self.change(|| {
+            self.roll(tip)?;
             self.queue.lock().tip = tip;
             self.synced.send_replace(tip);
             Ok(())
@@ -65,47 +52,41 @@ impl Log {
     }
 
     /// Changes the log's files. If that fails, the broker writes nothing more.
-    pub(super) fn change(&self, change: impl FnOnce(&mut Writer) -> io::Result<()>) -> Result<(), Refusal> {
-        let mut writer = self.writer.lock();
+    pub(super) fn change(&self, change: impl FnOnce() -> io::Result<()>) -> Result<(), Refusal> {
+        let _writer = self.writer.lock();
         self.disk.health.check()?;
-        change(&mut writer).map_err(|cause| self.disk.health.fail(format!("the log of source {}", self.source), cause))
+        change().map_err(|cause| self.disk.health.fail(format!("the log of source {}", self.source), cause))
     }
 
     /// Begins a new segment after `tip`.
-    pub(super) fn roll(&self, writer: &mut Writer, tip: Tip) -> io::Result<()> {
+    pub(super) fn roll(&self, tip: Tip) -> io::Result<()> {
         // Recovery reads only the last segment, so the keys in this one must be kept elsewhere first.
         self.checkpoint_keys(0).map_err(io::Error::other)?;
         let segment = Segment::create(&self.folder, self.incarnation, tip)?;
         self.segments.write().push(segment);
-        writer.close();
         Ok(())
     }
 
-    fn write(&self, writer: &mut Writer, batches: &[Batch]) -> io::Result<()> {
+    fn write(&self, batches: &[Batch]) -> io::Result<()> {
         let Some(last) = batches.last() else { return Ok(()) };
         if self.active().bytes() >= self.disk.segment_bytes {
-            self.roll(writer, self.tip())?;
+            self.roll(self.tip())?;
         }
         let segment = self.active();
-        let files = match &mut writer.0 {
-            Some(files) => files,
-            closed => closed.insert(Files {
-                segment: OpenOptions::new().append(true).open(&segment.path)?,
-                synced: OpenOptions::new()
-                    .write(true)
-                    .create(true)
-                    .truncate(false)
-                    .open(self.folder.join(SYNCED_FILE))?,
-            }),
-        };
+        // Opening costs little beside a sync, and a broker with many sources could not keep them all open.
+        let (file, synced_file) = patiently(|| {
+            let synced_file =
+                OpenOptions::new().write(true).create(true).truncate(false).open(self.folder.join(SYNCED_FILE))?;
+            Ok((OpenOptions::new().append(true).open(&segment.path)?, synced_file))
+        })?;
 
         let mut end = segment.bytes();
-        if let Err(error) = write_and_sync(&files.segment, batches) {
+        if let Err(error) = write_and_sync(&file, batches) {
             // The page cache may keep bytes that the disk refused. A restart must not take them for stored.
-            let _ = files.segment.set_len(end);
+            let _ = file.set_len(end);
             return Err(error);
         }
-        files.synced.write_all_at(&last.tip.stamp(self.incarnation), 0)?;
+        synced_file.write_all_at(&stamp(last.tip, self.incarnation), 0)?;
 
         let landmarks: Vec<_> = (batches.iter())
             .map(|batch| {

@@ -64,14 +64,26 @@ pub async fn run(args: Args) -> Result<(), Failure> {
     let mut outcome = tokio::select! {
         () = signal => Ok(()),
         failure = broker.failed() => Err(failure.into()),
-        Some(ended) = adapters.join_next() => ended.unwrap_or_else(|panic| Err(panic.into())),
+        Some(ended) = last_to_end(&mut adapters) => ended,
     };
 
     stop.cancel();
-    while let Some(ended) = adapters.join_next().await {
-        outcome = outcome.and(ended.unwrap_or_else(|panic| Err(panic.into())));
-    }
+    outcome = outcome.and(last_to_end(&mut adapters).await.unwrap_or(Ok(())));
     outcome.and(broker.shutdown().await.map_err(Failure::from))
+}
+
+/// One database's trouble must not stop the others, so only the last adapter's end ends the broker.
+async fn last_to_end(adapters: &mut JoinSet<Result<(), Failure>>) -> Option<Result<(), Failure>> {
+    loop {
+        match adapters.join_next().await?.unwrap_or_else(|panic| Err(panic.into())) {
+            ended if adapters.is_empty() => return Some(ended),
+            Ok(()) => {}
+            Err(failure) => {
+                failure.report();
+                tracing::error!("an adapter has stopped until the broker is restarted; the others go on");
+            }
+        }
+    }
 }
 
 fn address(text: &str) -> Result<SocketAddr, String> {

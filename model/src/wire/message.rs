@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     Cursor, EventType, Incarnation, Mark, Notice, OnGap, Position, Receipt, Refusal, SourceInfo, SourceName, Start,
-    TypeInfo, Until,
+    Tip, TypeInfo, Until,
 };
 
 /// From a client.
@@ -71,7 +71,7 @@ pub enum Request {
     Append {
         /// The mark of the record before the first.
         previous: Mark,
-        /// The mark of the last record.
+        /// The mark of all these records.
         mark: Mark,
     },
 }
@@ -141,8 +141,6 @@ pub struct Subscribe {
     pub on_gap: OnGap,
     /// Accept a type that is not advertised yet.
     pub wait: bool,
-    /// The broker accepted this subscription before, so its filter is not held to today's attributes.
-    pub resumed: bool,
 }
 
 /// The positions `(after, upto]` of one source. Those that are not in the payload do not match.
@@ -156,9 +154,16 @@ pub struct Range {
     pub after: u64,
     /// The last sequence number in the range.
     pub upto: u64,
+    /// The end of the log that it was read from.
+    pub tip: Tip,
 }
 
 impl Range {
+    /// Records in `cursor` that the subscriber has the range up to `sequence`.
+    pub fn advance(&self, cursor: &mut Cursor, sequence: u64) {
+        cursor.advance(&self.source, self.position(sequence), Some(self.tip));
+    }
+
     /// The position of `sequence` in the range's numbering.
     pub fn position(&self, sequence: u64) -> Position {
         Position { incarnation: self.incarnation, sequence }
@@ -185,4 +190,6 @@ pub struct Begin {
     pub after: Head,
     /// Where this incarnation left the one before it, if there was one.
     pub parent: Option<Position>,
+    /// The last number that the source has given out. A cursor beyond it is from another history.
+    pub numbered: u64,
 }

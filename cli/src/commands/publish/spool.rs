@@ -6,7 +6,7 @@ use anyhow::Context;
 use tempfile::SpooledTempFile;
 use tidings_client::Batch;
 use tidings_model::{
-    Timestamp, VersionId,
+    EventId, Timestamp, VersionId,
     input::Published,
     record::{Record, records},
 };
@@ -39,7 +39,7 @@ impl Spool {
     pub fn push(&mut self, Published { data, time }: Published<'_>) -> anyhow::Result<()> {
         self.rows += 1;
         let time = time.unwrap_or(NO_TIME);
-        Record { sequence: self.rows, version: VersionId(0), time, id: None, txid: None, fault: false, data }
+        Record { sequence: self.rows, version: VersionId(0), time, id: EventId(0), txid: None, fault: false, data }
             .encode(&mut self.piece);
         if self.piece.len() >= PIECE_BYTES { self.close_piece() } else { Ok(()) }
     }

@@ -4,7 +4,7 @@ use tidings_client::{
     Client, EventType, Incarnation, Position, RefusalCode, Timestamp,
     claim::{Begin, Claim, Head, Offer},
 };
-use tidings_model::{Mark, record::Record};
+use tidings_model::{EventId, Mark, record::Record};
 use tidings_tests::eventually;
 
 use super::*;
@@ -18,7 +18,7 @@ fn at(incarnation: u64, sequence: u64) -> Position {
 }
 
 fn after(position: Position, mark: u64, parent: Option<Position>) -> Begin {
-    Begin { after: Head { position, mark: Mark(mark) }, parent }
+    Begin { after: Head { position, mark: Mark(mark) }, parent, numbered: position.sequence }
 }
 
 /// Source `db`, begun as incarnation 1 and offering `T`.
@@ -36,8 +36,16 @@ async fn begun(broker: &Broker, predicate: Option<&str>) -> (Client, Claim) {
 async fn append(claim: &mut Claim, first: u64, mark: u64, events: &[&str]) {
     let (mut records, version) = (Vec::new(), event_type().version());
     for (sequence, data) in (first..).zip(events) {
-        Record { sequence, version, time: Timestamp::now(), id: None, txid: None, fault: false, data: data.as_bytes() }
-            .encode(&mut records);
+        Record {
+            sequence,
+            version,
+            time: Timestamp::now(),
+            id: EventId(0),
+            txid: None,
+            fault: false,
+            data: data.as_bytes(),
+        }
+        .encode(&mut records);
     }
     claim.append(Mark(mark), records.into()).await.unwrap();
     claim.flush().await.unwrap();

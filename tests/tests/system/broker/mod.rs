@@ -5,6 +5,7 @@ mod client;
 mod lifecycle;
 mod native;
 mod publishing;
+mod restores;
 mod streams;
 mod types;
 

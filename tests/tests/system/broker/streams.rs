@@ -142,3 +142,28 @@ fn a_cursor_from_a_broker_that_lost_its_disk_is_not_taken_in_silence() {
     let skipping = ndjson(&new).query("from", &cursor).query("until", "now").query("on_gap", "skip");
     assert_eq!(outline(&lines(skipping)), json!(["gap", "fork", 2, "ready"]));
 }
+
+#[test]
+fn a_cursor_of_another_type_is_refused() {
+    let broker = broker();
+    http::put(broker.at("/v1/types/U")).json(&json!({"attributes": []})).send().expect_status(201);
+    let other = http::get(broker.at("/v1/types/U/events")).query("from", &cursor_now(&broker));
+    assert_says(&problem(other, 400)["detail"], "another type");
+}
+
+#[test]
+fn a_long_cursor_on_every_event_does_not_swell_the_broker() {
+    let mut broker = broker();
+    for source in 0..100 {
+        http::post(broker.at(EVENTS))
+            .query("source", &format!("{source:0100}"))
+            .json(&json!({}))
+            .send()
+            .expect_status(200);
+    }
+    let mut stream = http::get(broker.at(EVENTS)).send();
+    let before = broker.process().peak_rss_bytes();
+    publish(&broker, 0..4000);
+    assert!((0..4000).all(|n| stream.next_data_event().json()["data"]["n"] == n));
+    assert!(broker.process().peak_rss_bytes() < before + (20 << 20));
+}
