@@ -19,7 +19,7 @@ use clap::{Parser, ValueEnum, value_parser};
 struct Options {
     /// What to measure; by default everything
     benchmarks: Vec<Benchmark>,
-    /// Runs of each contender [default: 5 for writer, else 3]
+    /// Runs of each contender [default: 15 for writer, else 3]
     #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..=1000))]
     runs: Option<u32>,
     /// Rows in the backlog that is drained
@@ -51,7 +51,7 @@ async fn main() -> Result<()> {
         let section = match benchmark {
             Benchmark::Drain => drain::measure(runs.unwrap_or(3), backlog_rows).await?,
             Benchmark::Latency => latency::measure(runs.unwrap_or(3), seconds.unwrap_or(5)).await?,
-            Benchmark::Writer => writer::measure(runs.unwrap_or(5), seconds.unwrap_or(2), table_rows).await?,
+            Benchmark::Writer => writer::measure(runs.unwrap_or(15), seconds.unwrap_or(2), table_rows).await?,
         };
         println!("{section}");
     }

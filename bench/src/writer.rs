@@ -52,9 +52,17 @@ const MATCHING: Capture = Capture {
 };
 const WATCHED: Capture =
     Capture { name: "Tidings: `watch`", table: "watched", definition: "SELECT tidings.watch('watched')" };
+const CROWDED: Capture = Capture {
+    name: "Tidings: 50 rules, of which one matches",
+    table: "crowded",
+    definition: "SELECT tidings.notify_when(type => 'crowded' || CASE WHEN n > 1 THEN n::text ELSE '' END,
+                     relation => 'crowded', event => 'AFTER UPDATE', source => 'SELECT NEW.id, NEW.owner, NEW.balance',
+                     condition => CASE WHEN n > 1 THEN 'NEW.balance < -' || n ELSE 'NEW.balance > 0' END)
+                 FROM generate_series(1, 50) AS n",
+};
 
 /// The baselines come first.
-const CAPTURES: [Capture; 6] = [BARE, OUTBOX, NOTIFY, UNMATCHED, MATCHING, WATCHED];
+const CAPTURES: [Capture; 7] = [BARE, OUTBOX, NOTIFY, UNMATCHED, MATCHING, WATCHED, CROWDED];
 
 /// Measures one-row and bulk updates, and returns a table for each.
 pub async fn measure(runs: u32, seconds: u32, rows: u32) -> Result<String> {
@@ -155,7 +163,7 @@ async fn check_tidings(database: &Database) -> Result<()> {
     }
     let broker = Broker::start();
     let _adapter = Adapter::start(database, &broker);
-    for capture in [MATCHING, WATCHED] {
+    for capture in [MATCHING, WATCHED, CROWDED] {
         let mut tally = Tally::of(database, capture).await?;
         let mut subscriber = broker.subscribe(&[capture.table, "--wait", "--from", "start"]);
         for _ in 0..tally.updates() {

@@ -9,4 +9,5 @@ mod low_stock;
 mod oracle_filters;
 mod oracle_values;
 mod readme;
+mod schema_dump;
 mod store;
