@@ -8,6 +8,7 @@ BEGIN
         'USAGE ON SCHEMA tidings',
         'SELECT, INSERT, UPDATE, DELETE ON tidings.notification_types, tidings.rules, tidings.rule_notifications',
         'SELECT ON tidings._authors, tidings._slot',
+        'SELECT ON tidings.rule_status, tidings.published_columns',
         'SELECT, UPDATE ON tidings._store_lock',
         'USAGE ON SEQUENCE tidings._serial',
         -- A function that runs with its caller's rights gives nothing away.

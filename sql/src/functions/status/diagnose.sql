@@ -1,0 +1,69 @@
+-- The first thing that is wrong with a rule, and what mends it. Both are NULL for a sound rule. It changes nothing.
+CREATE OR REPLACE FUNCTION tidings._diagnose(rule tidings.rules, OUT problem text, OUT fix text)
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    target CONSTANT regclass := tidings._compiled_relation(rule);
+    owner CONSTANT regrole := coalesce(to_regrole(quote_ident(rule.owner)), tidings._installer());
+    notes CONSTANT text[] := ARRAY(SELECT note FROM tidings._compiled(rule._author, rule._id));
+    compile CONSTANT text := format('UPDATE tidings.rules SET enabled = true WHERE name = %L;', rule.name);
+    remove CONSTANT text := format('SELECT tidings.drop_rule(%L);', rule.name);
+    firing CONSTANT "char" := 'O';
+    named regclass;
+BEGIN
+    IF NOT EXISTS (SELECT FROM tidings._compiled(rule._author, rule._id) AS c WHERE c.relation IS NOT NULL) THEN
+        named := tidings._table_named(rule.relation, rule._path);
+        problem := format('its table %s was dropped', rule.relation)
+            || CASE WHEN named IS NULL THEN '' ELSE ', and the rule is not on the one that has that name now' END;
+        fix := CASE WHEN named IS NULL THEN remove ELSE compile END;
+        RETURN;
+    END IF;
+
+    SELECT format('DROP ... CASCADE removed something that its %s used, so it sends nothing', part) INTO problem
+    FROM (
+        SELECT 'event', format('ON %L %s', rule.relation, rule.event)
+        UNION ALL SELECT 'condition', 'Condition: ' || rule.condition
+            WHERE EXISTS (SELECT FROM tidings._tokens(rule.condition))
+        UNION ALL SELECT 'source', 'Source: ' || source FROM tidings.rule_notifications AS n WHERE n.rule = $1.name
+    ) AS parts (part, note)
+    WHERE array_position(notes, note) IS NULL;
+    IF FOUND THEN
+        fix := CASE WHEN rule._watch AND target IS NOT NULL
+            THEN format('SELECT tidings.suspend(%1$L), tidings.resume(%1$L);', target)
+            ELSE format('Define the rule again without what was dropped, or put that back and run: %s', compile)
+        END;
+        RETURN;
+    END IF;
+
+    SELECT format('its owner %s no longer owns table %s', owner, target),
+        format('ALTER TABLE %s OWNER TO %s;', target, owner)
+    INTO problem, fix
+    FROM pg_class WHERE oid = target AND NOT pg_has_role(owner, relowner, 'USAGE');
+    IF FOUND OR NOT rule.enabled THEN
+        RETURN;
+    END IF;
+
+    IF NOT tidings._is_intact(rule) THEN
+        problem := format('a trigger of it is missing from table %s, so changes go unpublished', target);
+        fix := compile;
+        RETURN;
+    END IF;
+
+    SELECT string_agg(DISTINCT format('its trigger on %s %s', t.tgrelid::regclass, CASE t.tgenabled
+            WHEN 'D' THEN 'is disabled'
+            WHEN 'R' THEN 'fires only for replicated changes'
+            WHEN 'A' THEN 'also fires for replicated changes'
+            ELSE 'does not fire for replicated changes'
+        END), '; '),
+        string_agg(format('ALTER TABLE ONLY %s ENABLE %sTRIGGER %I;', t.tgrelid::regclass,
+            CASE firing WHEN 'A' THEN 'ALWAYS ' END, t.tgname), ' ' ORDER BY t.oid)
+    INTO problem, fix
+    FROM tidings._compiled(rule._author, rule._id) AS c JOIN pg_trigger AS t ON t.tgfoid = c.function
+    WHERE t.tgenabled <> firing;
+    IF problem IS NULL THEN
+        SELECT format('its owner %s lacks ', owner) || string_agg(r, ' and ' ORDER BY r) || ', so it fails when it fires',
+            string_agg(format('GRANT %s TO %s;', r, owner), ' ' ORDER BY r)
+        INTO problem, fix
+        FROM tidings._missing_rights(rule, owner) AS r;
+    END IF;
+END
+$$;

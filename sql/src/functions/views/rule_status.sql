@@ -1,0 +1,15 @@
+-- Each rule's health, and its text with today's names. What is not compiled shows as it was written.
+CREATE OR REPLACE VIEW tidings.rule_status AS
+SELECT r.name AS rule,
+    coalesce(tidings._compiled_relation(r)::text, r.relation) AS relation,
+    r.enabled,
+    CASE WHEN NOT r.enabled THEN 'disabled' WHEN d.problem IS NULL THEN 'ok' ELSE 'broken' END AS state,
+    d.problem,
+    d.fix,
+    tidings._current_event(r, queries) AS event,
+    coalesce(regexp_replace(tidings._readable(queries ->> ('Condition: ' || r.condition)),
+        '^SELECT (\(.*\))(?: AS "\?column\?")?$', '\1'), r.condition) AS condition,
+    NULL::text AS action,
+    (SELECT jsonb_object_agg(n.type, coalesce(tidings._readable(queries ->> ('Source: ' || n.source)), n.source))
+     FROM tidings.rule_notifications AS n WHERE n.rule = r.name) AS sources
+FROM tidings.rules AS r, tidings._diagnose(r) AS d, tidings._current_queries(r) AS queries;
