@@ -30,11 +30,11 @@ impl Catalog {
     /// Takes the store's list of versions, and has the broker offer just those that it advertises.
     pub async fn update(&mut self, stored: Vec<StoredVersion>, claim: &Claim) -> Result<(), Error> {
         let mut offers = Vec::new();
-        for StoredVersion { id, type_name, definition, advertised } in stored {
+        for StoredVersion { id, type_name, definition, advertised, publishes } in stored {
             let version = self.versions.entry(id).or_insert_with(|| Version::parse(&type_name, &definition));
             if advertised && version.unreadable.is_none() {
                 version.given = true;
-                offers.push(Offer { event_type: version.event_type.clone(), predicate: None });
+                offers.push(Offer { event_type: version.event_type.clone(), predicate: publishes });
             }
         }
         if self.offers.as_ref() != Some(&offers) {

@@ -70,6 +70,8 @@ pub(crate) struct StoredVersion {
     pub type_name: String,
     pub definition: String,
     pub advertised: bool,
+    /// A filter that all events of an advertised version satisfy.
+    pub publishes: Option<String>,
 }
 
 impl Outbox {
@@ -127,7 +129,8 @@ impl Outbox {
         let rows = self.connection.client.query_typed("SELECT * FROM tidings._read_versions()", &[]).await?;
         let version = |row: &Row| {
             let (type_name, definition) = (row.try_get("type")?, row.try_get("definition")?);
-            Ok(StoredVersion { id: row.try_get("id")?, type_name, definition, advertised: row.try_get("advertised")? })
+            let (advertised, publishes) = (row.try_get("advertised")?, row.try_get("publishes")?);
+            Ok(StoredVersion { id: row.try_get("id")?, type_name, definition, advertised, publishes })
         };
         rows.iter().map(version).collect()
     }

@@ -1,10 +1,10 @@
 -- Every version that an outbox row may name, and whether it is the one that its type offers now.
 CREATE OR REPLACE FUNCTION tidings._read_versions()
-RETURNS TABLE (id int, type text, definition text, advertised boolean)
+RETURNS TABLE (id int, type text, definition text, advertised boolean, publishes text)
 LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     RETURN QUERY
-    SELECT v.id, v.type, v.definition::text, a.version IS NOT NULL
+    SELECT v.id, v.type, v.definition::text, a.version IS NOT NULL, a.publishes
     FROM tidings._type_versions AS v LEFT JOIN tidings._advertisements AS a ON a.version = v.id
     ORDER BY v.id;
 END

@@ -26,9 +26,10 @@ BEGIN
         END IF;
     END IF;
 
-    IF NOT EXISTS (SELECT FROM tidings._advertisements WHERE type = type_name AND version = version_id) THEN
-        INSERT INTO tidings._advertisements (type, version) VALUES (type_name, version_id)
-        ON CONFLICT (type) DO UPDATE SET version = excluded.version;
+    IF NOT EXISTS (SELECT FROM tidings._advertisements
+                   WHERE version = version_id AND publishes IS NOT DISTINCT FROM declared.publishes) THEN
+        INSERT INTO tidings._advertisements VALUES (type_name, version_id, declared.publishes)
+        ON CONFLICT (type) DO UPDATE SET version = excluded.version, publishes = excluded.publishes;
     END IF;
     RETURN version_id;
 END

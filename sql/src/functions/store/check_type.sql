@@ -10,6 +10,7 @@ BEGIN
     END IF;
     PERFORM tidings._check_name('type', NEW.name);
     NEW._definition := tidings._define_type(NEW, pg_catalog.current_schemas(false));
+    PERFORM tidings._check_publishes(NEW.name, NEW.publishes, NEW._definition -> 'attributes');
     RETURN NEW;
 END
 $$;
