@@ -9,7 +9,7 @@ use crate::Failure;
 /// Where the database is.
 #[derive(clap::Args)]
 pub struct DatabaseArgs {
-    /// The database, as postgres://USER:PASSWORD@HOST:5432/NAME or as keyword=value pairs
+    /// The database, as psql takes it: a postgres:// URL, keyword=value pairs, a name, or '' for the PG* variables alone
     #[arg(long = "database", value_name = "URL", env = "TIDINGS_DATABASE", hide_env_values = true)]
     url: String,
 }

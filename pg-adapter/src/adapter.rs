@@ -84,7 +84,7 @@ impl Adapter<'_> {
     /// Works for as long as one connection to the database lasts. Trouble with the broker does not end it, so a waiting
     /// adapter does not take turns with this one.
     async fn session(&mut self) -> Result<(), Error> {
-        let mut outbox = Outbox::open(self.config.database.connect().await?).await?;
+        let mut outbox = Outbox::open(self.config.database.connect_session().await?).await?;
         while !outbox.try_lock().await? {
             self.enter("another adapter drains this database; waiting to take over".into(), false);
             if self.stop.run_until_cancelled(sleep(LONGEST_PAUSE / 2)).await.is_none() {

@@ -15,6 +15,18 @@ pub enum Error {
     /// The database did not answer.
     #[error("the database did not answer within {0:?}")]
     ConnectTimeout(Duration),
+    /// No primary can be reached for now.
+    #[error("{0}")]
+    Unreachable(String),
+    /// A connection lacks the password, certificate or encryption that one side demands.
+    #[error("{0}")]
+    Rejected(String),
+    /// Connections share their server sessions.
+    #[error(
+        "the connection goes through a pooler in transaction or statement mode, where the adapter's lock and settings \
+         would pass to other clients; connect to PostgreSQL directly, or through a pool with pool_mode = session"
+    )]
+    Pooler,
     /// The connection to the database ended.
     #[error("the connection to the database was lost")]
     ConnectionLost,
@@ -50,6 +62,8 @@ impl Error {
         match self {
             Self::ConnectTimeout(_) | Self::ConnectionLost | Self::Unsettled => true,
             Self::ConnectionString(_) | Self::NotInstalled(_) | Self::Damaged(_) | Self::Copy { .. } => false,
+            Self::Unreachable(_) => true,
+            Self::Rejected(_) | Self::Pooler => false,
             Self::Broker(error) => {
                 error.is_transient() || matches!(error.code(), Some(RefusalCode::Held | RefusalCode::Forked))
             }
