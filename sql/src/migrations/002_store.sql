@@ -56,3 +56,36 @@ CREATE TABLE tidings.rule_notifications (
     _path name[] NOT NULL,
     PRIMARY KEY (rule, type)
 );
+
+-- The calls of tidings.suspend that await their tidings.resume. No transaction can commit a row here.
+CREATE TABLE tidings._suspensions (
+    id bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
+    owner name NOT NULL,
+    relation oid NOT NULL,
+    -- The qualified name that the relation had.
+    name text NOT NULL,
+    -- The relation with its partitions and children.
+    family oid[] NOT NULL,
+    checks int NOT NULL DEFAULT 0
+);
+
+-- What a suspended rule was compiled to. It stays suspended while a suspension covers one of its relations.
+CREATE TABLE tidings._suspended_rules (
+    rule_id int PRIMARY KEY,
+    owner name NOT NULL,
+    relations oid[] NOT NULL,
+    -- By the oid of each relation: {"schema": ..., "name": ..., "columns": {name: number}}
+    names jsonb NOT NULL,
+    -- The rule's own table, and the relation and event that the store had.
+    target oid,
+    target_name text,
+    written_relation text NOT NULL,
+    written_event text NOT NULL,
+    -- The event and the queries, with the names of that moment. Queries are keyed by their comments.
+    event text NOT NULL,
+    queries jsonb NOT NULL,
+    -- The comments of the queries that the store's text still described.
+    faithful text[] NOT NULL,
+    -- By the comment of each source of an inferred type: the data types of its columns.
+    column_types jsonb NOT NULL
+);

@@ -6,12 +6,13 @@
 --   _parts                            names all of the above; every trigger names it in turn
 --   (no suffix), _capture             the PL/pgSQL that writes the outbox
 -- A query follows renames, and its comment holds the store's text that it came from. While that text stays the same,
--- the query is compiled again from itself and not from the text, which may use names that are gone.
+-- the query is compiled again from itself and not from the text, which may use names that are gone. After a
+-- suspension, such queries come in "resumed".
 --
 -- Locks: none if nothing changed. Otherwise the table, in SHARE ROW EXCLUSIVE mode to add its first triggers and in
 -- ACCESS EXCLUSIVE mode to replace them.
 -- Errors: TD002 for a wrong rule; insufficient_privilege.
-CREATE OR REPLACE FUNCTION tidings._compile(rule_name text) RETURNS void
+CREATE OR REPLACE FUNCTION tidings._compile(rule_name text, resumed jsonb DEFAULT NULL) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET standard_conforming_strings = on
 SET check_function_bodies = on SET client_min_messages = warning AS $$
 DECLARE
@@ -30,7 +31,7 @@ DECLARE
     notification tidings.rule_notifications;
 BEGIN
     SELECT * INTO rule FROM tidings.rules WHERE name = rule_name;
-    IF NOT FOUND THEN
+    IF NOT FOUND OR tidings._is_suspended(rule) THEN
         RETURN;
     END IF;
     operations := (tidings._parse_event(rule)).operations;
@@ -45,7 +46,7 @@ BEGIN
     target := coalesce(tidings._compiled_relation(rule), tidings._find_table(rule.name, rule.relation, rule._path));
     PERFORM tidings._check_table(rule.name, target);
 
-    SELECT jsonb_object_agg(c.note, tidings._query_of(c.function)) INTO kept
+    SELECT coalesce(resumed, jsonb_object_agg(c.note, tidings._query_of(c.function))) INTO kept
     FROM tidings._compiled(rule._author, rule._id) AS c
     WHERE c.relation = target AND c.is_query AND c.note IS NOT NULL;
     PERFORM tidings._drop_compiled(rule._author, rule._id);

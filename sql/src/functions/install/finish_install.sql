@@ -21,6 +21,7 @@ BEGIN
         EXECUTE format('CREATE TRIGGER %s %s ON tidings.%s FOR EACH %s EXECUTE FUNCTION tidings._%1$s()',
             missing.name, missing.event, missing.relation, missing.level);
     END LOOP;
+    PERFORM tidings._guard_suspensions();
 
     IF first_time THEN
         PERFORM tidings._revoke_defaults('tidings'), tidings._revoke_defaults('tidings_rules');

@@ -10,6 +10,8 @@ BEGIN
         'SELECT ON tidings._authors, tidings._slot',
         'SELECT ON tidings.rule_status, tidings.published_columns',
         'SELECT, UPDATE ON tidings._store_lock',
+        'SELECT, INSERT, DELETE ON tidings._suspensions',
+        'SELECT, INSERT, UPDATE, DELETE ON tidings._suspended_rules',
         'USAGE ON SEQUENCE tidings._serial',
         -- A function that runs with its caller's rights gives nothing away.
         (SELECT 'EXECUTE ON ROUTINE ' || string_agg(oid::regprocedure::text, ', ') FROM pg_proc

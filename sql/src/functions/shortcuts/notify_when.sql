@@ -10,6 +10,8 @@ CREATE OR REPLACE FUNCTION tidings.notify_when(
 LANGUAGE plpgsql AS $$
 DECLARE
     wanted tidings.rules;
+    detail text;
+    hint text;
 BEGIN
     wanted.name := coalesce(name, type);
     wanted.relation := relation;
@@ -19,5 +21,8 @@ BEGIN
     wanted.priority := priority;
     wanted._watch := false;
     PERFORM tidings._define_rule(wanted, type, source, key, pg_catalog.current_schemas(false));
+EXCEPTION WHEN SQLSTATE 'TD000' OR insufficient_privilege THEN
+    GET STACKED DIAGNOSTICS detail = PG_EXCEPTION_DETAIL, hint = PG_EXCEPTION_HINT;
+    hint := tidings._restate(SQLSTATE, SQLERRM, detail, hint);
 END
 $$;

@@ -5,6 +5,9 @@
 -- Errors: TD002 if the table is not watched, unless if_exists.
 CREATE OR REPLACE FUNCTION tidings.unwatch(relation text, if_exists boolean DEFAULT false) RETURNS void
 LANGUAGE plpgsql AS $$
+DECLARE
+    detail text;
+    hint text;
 BEGIN
     PERFORM tidings._lock_store();
     PERFORM tidings.drop_rule(r.name) FROM tidings.rules AS r
@@ -15,5 +18,8 @@ BEGIN
             tidings._suggest(relation, ARRAY(SELECT r.relation FROM tidings.rules AS r WHERE r._watch)),
             'tidings.rules lists the rules, and tidings.drop_rule removes any of them.'));
     END IF;
+EXCEPTION WHEN SQLSTATE 'TD000' OR insufficient_privilege THEN
+    GET STACKED DIAGNOSTICS detail = PG_EXCEPTION_DETAIL, hint = PG_EXCEPTION_HINT;
+    hint := tidings._restate(SQLSTATE, SQLERRM, detail, hint);
 END
 $$;

@@ -10,11 +10,16 @@ CREATE OR REPLACE FUNCTION tidings.watch(
 LANGUAGE plpgsql AS $$
 DECLARE
     wanted tidings.rules;
+    detail text;
+    hint text;
 BEGIN
     wanted.name := type;
     wanted.relation := relation;
     wanted.enabled := enabled;
     wanted.priority := priority;
     PERFORM tidings._define_watch(wanted, columns, old, key, pg_catalog.current_schemas(false));
+EXCEPTION WHEN SQLSTATE 'TD000' OR insufficient_privilege THEN
+    GET STACKED DIAGNOSTICS detail = PG_EXCEPTION_DETAIL, hint = PG_EXCEPTION_HINT;
+    hint := tidings._restate(SQLSTATE, SQLERRM, detail, hint);
 END
 $$;

@@ -2,32 +2,28 @@
 CREATE OR REPLACE FUNCTION tidings._diagnose(rule tidings.rules, OUT problem text, OUT fix text)
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    target CONSTANT regclass := tidings._compiled_relation(rule);
+    target CONSTANT regclass := tidings._table_of(rule);
     owner CONSTANT regrole := coalesce(to_regrole(quote_ident(rule.owner)), tidings._installer());
     notes CONSTANT text[] := ARRAY(SELECT note FROM tidings._compiled(rule._author, rule._id));
     compile CONSTANT text := format('UPDATE tidings.rules SET enabled = true WHERE name = %L;', rule.name);
-    remove CONSTANT text := format('SELECT tidings.drop_rule(%L);', rule.name);
     firing CONSTANT "char" := 'O';
-    named regclass;
 BEGIN
-    IF NOT EXISTS (SELECT FROM tidings._compiled(rule._author, rule._id) AS c WHERE c.relation IS NOT NULL) THEN
-        named := tidings._table_named(rule.relation, rule._path);
-        problem := format('its table %s was dropped', rule.relation)
-            || CASE WHEN named IS NULL THEN '' ELSE ', and the rule is not on the one that has that name now' END;
-        fix := CASE WHEN named IS NULL THEN remove ELSE compile END;
+    IF tidings._is_suspended(rule) THEN
+        RETURN;
+    ELSIF target IS NULL THEN
+        problem := format('its table %s was dropped', rule.relation);
+        fix := format('SELECT tidings.drop_rule(%L);', rule.name);
         RETURN;
     END IF;
 
     SELECT format('DROP ... CASCADE removed something that its %s used, so it sends nothing', part) INTO problem
     FROM (
         SELECT 'event', format('ON %L %s', rule.relation, rule.event)
-        UNION ALL SELECT 'condition', 'Condition: ' || rule.condition
-            WHERE EXISTS (SELECT FROM tidings._tokens(rule.condition))
-        UNION ALL SELECT 'source', 'Source: ' || source FROM tidings.rule_notifications AS n WHERE n.rule = $1.name
+        UNION ALL SELECT part, note FROM tidings._written_queries(rule)
     ) AS parts (part, note)
     WHERE array_position(notes, note) IS NULL;
     IF FOUND THEN
-        fix := CASE WHEN rule._watch AND target IS NOT NULL
+        fix := CASE WHEN rule._watch
             THEN format('SELECT tidings.suspend(%1$L), tidings.resume(%1$L);', target)
             ELSE format('Define the rule again without what was dropped, or put that back and run: %s', compile)
         END;
@@ -60,7 +56,7 @@ BEGIN
     FROM tidings._compiled(rule._author, rule._id) AS c JOIN pg_trigger AS t ON t.tgfoid = c.function
     WHERE t.tgenabled <> firing;
     IF problem IS NULL THEN
-        SELECT format('its owner %s lacks ', owner) || string_agg(r, ' and ' ORDER BY r) || ', so it fails when it fires',
+        SELECT 'it fails when it fires, since its owner ' || owner || ' lacks ' || string_agg(r, ' and ' ORDER BY r),
             string_agg(format('GRANT %s TO %s;', r, owner), ' ' ORDER BY r)
         INTO problem, fix
         FROM tidings._missing_rights(rule, owner) AS r;

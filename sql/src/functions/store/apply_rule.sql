@@ -1,6 +1,9 @@
 -- Compiles a changed rule, or removes a deleted one with its notifications.
 CREATE OR REPLACE FUNCTION tidings._apply_rule() RETURNS trigger
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    detail text;
+    hint text;
 BEGIN
     IF TG_OP = 'DELETE' THEN
         PERFORM tidings._drop_compiled(OLD._author, OLD._id);
@@ -15,5 +18,8 @@ BEGIN
         PERFORM tidings._compile(NEW.name);
     END IF;
     RETURN NULL;
+EXCEPTION WHEN SQLSTATE 'TD000' OR insufficient_privilege THEN
+    GET STACKED DIAGNOSTICS detail = PG_EXCEPTION_DETAIL, hint = PG_EXCEPTION_HINT;
+    hint := tidings._restate(SQLSTATE, SQLERRM, detail, hint);
 END
 $$;

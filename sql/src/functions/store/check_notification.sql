@@ -2,6 +2,9 @@
 -- It runs with the caller's rights and search_path, which it records.
 CREATE OR REPLACE FUNCTION tidings._check_notification() RETURNS trigger
 LANGUAGE plpgsql AS $$
+DECLARE
+    detail text;
+    hint text;
 BEGIN
     PERFORM tidings._check_owner('rule', name, owner) FROM tidings.rules WHERE name IN (OLD.rule, NEW.rule);
     IF TG_OP = 'DELETE' THEN
@@ -14,5 +17,8 @@ BEGIN
     NEW._id := coalesce(OLD._id, NEW._id);
     NEW._path := CASE WHEN NEW.source = OLD.source THEN OLD._path ELSE pg_catalog.current_schemas(false) END;
     RETURN NEW;
+EXCEPTION WHEN SQLSTATE 'TD000' OR insufficient_privilege THEN
+    GET STACKED DIAGNOSTICS detail = PG_EXCEPTION_DETAIL, hint = PG_EXCEPTION_HINT;
+    hint := tidings._restate(SQLSTATE, SQLERRM, detail, hint);
 END
 $$;

@@ -2,6 +2,9 @@
 -- It runs with the caller's rights and search_path, which it records.
 CREATE OR REPLACE FUNCTION tidings._check_rule() RETURNS trigger
 LANGUAGE plpgsql AS $$
+DECLARE
+    detail text;
+    hint text;
 BEGIN
     SELECT * INTO NEW._author, NEW.owner
     FROM tidings._settle_owner('rule', coalesce(OLD.name, NEW.name), OLD.owner, NEW.owner, OLD._author);
@@ -17,5 +20,8 @@ BEGIN
     NEW._path := CASE WHEN (NEW.relation, NEW.condition) IS NOT DISTINCT FROM (OLD.relation, OLD.condition)
         THEN OLD._path ELSE pg_catalog.current_schemas(false) END;
     RETURN NEW;
+EXCEPTION WHEN SQLSTATE 'TD000' OR insufficient_privilege THEN
+    GET STACKED DIAGNOSTICS detail = PG_EXCEPTION_DETAIL, hint = PG_EXCEPTION_HINT;
+    hint := tidings._restate(SQLSTATE, SQLERRM, detail, hint);
 END
 $$;

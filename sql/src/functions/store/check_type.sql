@@ -2,6 +2,9 @@
 -- It runs with the caller's rights and search_path, in which the attributes' types are looked up.
 CREATE OR REPLACE FUNCTION tidings._check_type() RETURNS trigger
 LANGUAGE plpgsql AS $$
+DECLARE
+    detail text;
+    hint text;
 BEGIN
     SELECT * INTO NEW._author, NEW.owner
     FROM tidings._settle_owner('type', coalesce(OLD.name, NEW.name), OLD.owner, NEW.owner, OLD._author);
@@ -12,5 +15,8 @@ BEGIN
     NEW._definition := tidings._define_type(NEW, pg_catalog.current_schemas(false));
     PERFORM tidings._check_publishes(NEW.name, NEW.publishes, NEW._definition -> 'attributes');
     RETURN NEW;
+EXCEPTION WHEN SQLSTATE 'TD000' OR insufficient_privilege THEN
+    GET STACKED DIAGNOSTICS detail = PG_EXCEPTION_DETAIL, hint = PG_EXCEPTION_HINT;
+    hint := tidings._restate(SQLSTATE, SQLERRM, detail, hint);
 END
 $$;

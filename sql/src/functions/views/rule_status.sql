@@ -3,7 +3,12 @@ CREATE OR REPLACE VIEW tidings.rule_status AS
 SELECT r.name AS rule,
     coalesce(tidings._compiled_relation(r)::text, r.relation) AS relation,
     r.enabled,
-    CASE WHEN NOT r.enabled THEN 'disabled' WHEN d.problem IS NULL THEN 'ok' ELSE 'broken' END AS state,
+    CASE
+        WHEN tidings._is_suspended(r) THEN 'suspended'
+        WHEN NOT r.enabled THEN 'disabled'
+        WHEN d.problem IS NOT NULL THEN 'broken'
+        ELSE 'ok'
+    END AS state,
     d.problem,
     d.fix,
     tidings._current_event(r, queries) AS event,
