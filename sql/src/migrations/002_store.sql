@@ -37,15 +37,72 @@ CREATE TABLE tidings.rules (
     condition text,
     enabled boolean NOT NULL DEFAULT true,
     priority int NOT NULL DEFAULT 0,
+    active_during tstzrange,
+    action text,
+    action_timing text NOT NULL DEFAULT 'before',
+    on_error text NOT NULL DEFAULT 'abort',
+    on_replica boolean NOT NULL DEFAULT false,
     -- The store maintains the columns from here on.
     owner name NOT NULL,
     _author int NOT NULL,
     _id int GENERATED ALWAYS AS IDENTITY UNIQUE,
-    -- The schemas in which the names of the relation and the condition are looked up.
+    -- The schemas in which the names of the relation, the condition and the action are looked up.
     _path name[] NOT NULL,
     -- True if tidings.watch made the rule.
     _watch boolean NOT NULL DEFAULT false
 );
+
+-- What _compile has made of a rule, for the functions that write its triggers.
+CREATE TYPE tidings._plan AS (
+    relation regclass,
+    timing text,
+    operations text[],
+    changed regprocedure,
+    condition regprocedure,
+    sources regprocedure[],
+    versions int[],
+    action regprocedure,
+    -- For a watch: whether an update changed the key.
+    rekeyed regprocedure,
+    parts regprocedure
+);
+
+-- The rules that the caller may change. The policies below show it the state of these alone.
+CREATE VIEW tidings._own_rules AS
+SELECT r._id AS id, r.name FROM tidings.rules AS r
+WHERE pg_catalog.pg_has_role(pg_catalog.to_regrole(pg_catalog.quote_ident(r.owner)), 'USAGE')
+    OR pg_catalog.pg_has_role((SELECT nspowner FROM pg_catalog.pg_namespace WHERE nspname = 'tidings'), 'USAGE');
+
+-- One row for each rule whose action calls disable_after.
+CREATE TABLE tidings._rule_counts (
+    rule_id int PRIMARY KEY,
+    calls bigint NOT NULL DEFAULT 0,
+    spent boolean NOT NULL DEFAULT false
+);
+
+-- A hundred rows for each rule that skips errors, made with the rule and then overwritten in turn. The free space lets
+-- an update stay in its page, which PostgreSQL reclaims without a vacuum.
+CREATE TABLE tidings._rule_errors (
+    rule_id int,
+    slot int CHECK (slot BETWEEN 0 AND 99),
+    xid xid8,
+    at timestamptz,
+    writer name,
+    operation varchar(8),
+    sqlstate varchar(5),
+    message varchar(500),
+    PRIMARY KEY (rule_id, slot)
+) WITH (fillfactor = 10);
+
+ALTER TABLE tidings._rule_counts ENABLE ROW LEVEL SECURITY;
+ALTER TABLE tidings._rule_errors ENABLE ROW LEVEL SECURITY;
+CREATE POLICY owner ON tidings._rule_counts USING (EXISTS (SELECT FROM tidings._own_rules WHERE id = rule_id));
+CREATE POLICY owner ON tidings._rule_errors USING (EXISTS (SELECT FROM tidings._own_rules WHERE id = rule_id));
+
+CREATE VIEW tidings.rule_errors WITH (security_barrier) AS
+SELECT r.name AS rule, e.at, e.writer, e.operation::text, e.sqlstate::text, e.message::text
+FROM tidings._rule_errors AS e JOIN tidings._own_rules AS r ON r.id = e.rule_id
+WHERE e.at IS NOT NULL;
 
 CREATE TABLE tidings.rule_notifications (
     rule text NOT NULL,

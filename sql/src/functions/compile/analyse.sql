@@ -2,9 +2,9 @@
 -- _query_of prints it, with the types of its columns, or PostgreSQL's error.
 --
 -- The table is in scope around the query, so a bare column is the changed row's only if the query has none of that
--- name.
+-- name. An action is a statement, which has no bare columns and no types.
 CREATE OR REPLACE FUNCTION tidings._analyse(
-    relation regclass, written text, path name[],
+    relation regclass, written text, path name[], is_action boolean DEFAULT false,
     OUT query text, OUT types oid[], OUT state text, OUT problem text, OUT hint text
 )
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET TimeZone = 'UTC' SET DateStyle = 'ISO, MDY' AS $$
@@ -12,11 +12,14 @@ DECLARE
     scratch CONSTANT text := format('%I.tidings_scratch', (tidings._acting_author()).schema);
 BEGIN
     PERFORM tidings._execute(format(
-        'CREATE FUNCTION %s(%s) RETURNS boolean BEGIN ATOMIC'
-        ' SELECT EXISTS (WITH query AS (%s) SELECT) FROM %s AS tidings_row; END',
+        CASE WHEN is_action
+            THEN 'CREATE FUNCTION %s(%s) RETURNS void BEGIN ATOMIC %s; END'
+            ELSE 'CREATE FUNCTION %s(%s) RETURNS boolean BEGIN ATOMIC'
+                ' SELECT EXISTS (WITH query AS (%s) SELECT) FROM %s AS tidings_row; END'
+        END,
         scratch, tidings._parameters(relation), written, relation), path);
     query := tidings._query_of(scratch::regproc);
-    types := tidings._query_types(scratch::regproc);
+    types := CASE WHEN NOT is_action THEN tidings._query_types(scratch::regproc) END;
     RAISE SQLSTATE 'TD000';
 EXCEPTION
     WHEN SQLSTATE 'TD000' THEN

@@ -1,10 +1,14 @@
 -- Makes the triggers of a rule agree with the store. It runs with its caller's rights, as the rule's owner.
 --
 -- A rule becomes these objects in its author's schema, all named r<id>_<rule>...:
---   _changed, _condition, _source_N   queries, as BEGIN ATOMIC functions of (old, new, this, tg_op)
+--   _changed, _condition, _source_N,  queries, as BEGIN ATOMIC functions of (old, new, this, tg_op)
+--   _key, _action
+--   _rekeyed                          _key as a plain expression
 --   _event_N                          the composite type that a source returns
 --   _parts                            names all of the above; every trigger names it in turn
 --   (no suffix), _capture             the PL/pgSQL that writes the outbox
+--   _errors                           a sequence that picks the slot for a skipped error
+--   _defer, _truncates, _truncated    carry a TRUNCATE to the commit
 -- A query follows renames, and its comment holds the store's text that it came from. While that text stays the same,
 -- the query is compiled again from itself and not from the text, which may use names that are gone. After a
 -- suspension, such queries come in "resumed".
@@ -18,23 +22,18 @@ SET check_function_bodies = on SET client_min_messages = warning AS $$
 DECLARE
     previous_role CONSTANT text := current_setting('role');
     rule tidings.rules;
-    operations text[];
+    plan tidings._plan;
     target regclass;
     event_note text;
     -- The current text of each query, by its comment.
     kept jsonb;
-    changed regprocedure;
-    condition regprocedure;
-    sources regprocedure[] := '{}';
-    versions int[] := '{}';
-    parts regprocedure;
     notification tidings.rule_notifications;
 BEGIN
     SELECT * INTO rule FROM tidings.rules WHERE name = rule_name;
     IF NOT FOUND OR tidings._is_suspended(rule) THEN
         RETURN;
     END IF;
-    operations := (tidings._parse_event(rule)).operations;
+    SELECT e.timing, e.operations INTO plan.timing, plan.operations FROM tidings._parse_event(rule) AS e;
     IF tidings._is_intact(rule) THEN
         RETURN;
     END IF;
@@ -52,22 +51,34 @@ BEGIN
     PERFORM tidings._drop_compiled(rule._author, rule._id);
 
     event_note := format('ON %L %s', rule.relation, rule.event);
-    changed := tidings._create_query(rule, target, 'changed', 'boolean', 1,
+    plan.relation := target;
+    plan.sources := '{}';
+    plan.changed := tidings._create_query(rule, target, 'changed', 'boolean', 1,
         coalesce(kept ->> event_note, tidings._changed_query(rule, target)), '{}', event_note);
     IF EXISTS (SELECT FROM tidings._tokens(left(rule.condition, 262145))) THEN
-        condition := tidings._compile_condition(rule, target, kept);
+        plan.condition := tidings._compile_condition(rule, target, kept);
     END IF;
     FOR notification IN SELECT * FROM tidings.rule_notifications AS n WHERE n.rule = rule_name ORDER BY _id LOOP
-        sources := sources || tidings._compile_source(rule, target, notification, cardinality(sources) + 1, kept);
-        versions := versions || tidings._advertise(notification.type);
+        plan.sources := plan.sources
+            || tidings._compile_source(rule, target, notification, cardinality(plan.sources) + 1, kept);
+        plan.versions := plan.versions || tidings._advertise(notification.type);
     END LOOP;
+    IF rule.action IS NOT NULL THEN
+        plan.action := tidings._compile_action(rule, target, kept);
+    END IF;
+    IF rule._watch THEN
+        plan.rekeyed := tidings._compile_rekeyed(rule, target, kept);
+    END IF;
 
-    parts := tidings._create_parts(rule);
-    IF rule.enabled AND sources <> '{}' THEN
-        PERFORM tidings._attach(rule, target, operations, parts, changed, condition, sources, versions);
+    plan.parts := tidings._create_parts(rule);
+    IF rule.enabled AND tidings._trigger_count(rule) > 0 THEN
+        PERFORM tidings._attach(rule, plan);
     END IF;
     IF current_setting('role') <> previous_role THEN
         PERFORM set_config('role', previous_role, true);
+    END IF;
+    IF NOT rule._watch THEN
+        PERFORM tidings._settle_watch(target);
     END IF;
 END
 $$;

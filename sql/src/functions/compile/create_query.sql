@@ -14,12 +14,7 @@ BEGIN
         'CREATE FUNCTION %s(%s) RETURNS SETOF %s STABLE ROWS 1 BEGIN ATOMIC'
         ' WITH query (%s) AS (%s) SELECT %4$s FROM query; END',
         name, tidings._parameters(relation), row_type, columns, query), path);
-    -- A trigger finds NULL in such a column.
-    PERFORM tidings._refuse('rule', rule.name, format('column %I is virtual, and a rule cannot read it', a.attname),
-        'Use its expression instead, or make it STORED.')
-    FROM pg_depend AS d JOIN pg_attribute AS a ON a.attrelid = d.refobjid AND a.attnum = d.refobjsubid
-    WHERE d.classid = 'pg_proc'::regclass AND d.objid = name::regproc AND d.refclassid = 'pg_class'::regclass
-        AND a.attrelid = relation AND a.attgenerated = 'v';
+    PERFORM tidings._check_columns(rule, relation, name::regproc);
     EXECUTE format('COMMENT ON FUNCTION %s IS %L', name, note);
     RETURN name::regproc;
 END

@@ -8,6 +8,7 @@ LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET client_min_messages =
 DECLARE
     functions text;
     types text;
+    dropping text;
 BEGIN
     SELECT string_agg(c.function::text, ', ') INTO functions
     FROM tidings._compiled(author, rule_id) AS c
@@ -15,6 +16,14 @@ BEGIN
     IF functions IS NOT NULL THEN
         EXECUTE format('DROP FUNCTION %s CASCADE', functions);
     END IF;
+
+    FOR dropping IN
+        SELECT format('DROP %s %s', CASE c.relkind WHEN 'S' THEN 'SEQUENCE' ELSE 'TABLE' END, c.oid::regclass)
+        FROM pg_class AS c JOIN tidings._authors AS a ON c.relnamespace = to_regnamespace(a.schema)
+        WHERE a.id = author AND c.relname ^@ concat('r', rule_id || '_') AND c.relkind IN ('r', 'S')
+    LOOP
+        EXECUTE dropping;
+    END LOOP;
 
     SELECT string_agg(t.oid::regtype::text, ', ') INTO types
     FROM pg_type AS t JOIN tidings._authors AS a ON t.typnamespace = to_regnamespace(a.schema)

@@ -3,8 +3,8 @@
 -- PL/pgSQL cannot read an error's position. The suspects are the tokens that the message mentions, in whatever language
 -- it is; spoiling each in turn and watching the message change shows which one it is.
 CREATE OR REPLACE FUNCTION tidings._find_culprit(
-    relation regclass, prefix text, written text, path name[], state text, INOUT problem text, INOUT hint text,
-    OUT start int, OUT width int
+    relation regclass, prefix text, written text, path name[], is_action boolean, state text,
+    INOUT problem text, INOUT hint text, OUT start int, OUT width int
 )
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
@@ -46,7 +46,7 @@ BEGIN
             WHEN suspect.kind = 'string' THEN 'NULL'
             ELSE 'tidings_probe'
         END FROM suspect.start FOR length(suspect.token));
-        outcome := (tidings._analyse(relation, prefix || spoiled || suffix, path)).problem;
+        outcome := (tidings._analyse(relation, prefix || spoiled || suffix, path, is_action)).problem;
         IF is_syntax = (outcome IS NOT DISTINCT FROM problem) THEN
             start := suspect.start;
             width := length(suspect.token);
@@ -55,8 +55,8 @@ BEGIN
         END IF;
     END LOOP;
 
-    IF start IS NULL AND is_syntax AND problem LIKE '%")"%' THEN
-        -- That parenthesis is one that was put around the text.
+    IF start IS NULL AND is_syntax AND problem ~ '"[);]"' THEN
+        -- That token is one that was put after the text.
         problem := 'syntax error at end of input';
         start := length(written) + 1;
     ELSIF start IS NULL THEN

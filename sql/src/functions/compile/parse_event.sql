@@ -1,13 +1,13 @@
--- Reads a rule's event: AFTER, then INSERT, UPDATE [(columns)] or DELETE, joined by OR. With each column comes where it
--- is written.
+-- Reads a rule's event: BEFORE, AFTER or AT COMMIT, then INSERT, UPDATE [(columns)], DELETE or TRUNCATE, joined by OR.
+-- With each column comes where it is written.
 CREATE OR REPLACE FUNCTION tidings._parse_event(
-    rule tidings.rules, OUT operations text[], OUT columns text[], OUT starts int[]
+    rule tidings.rules, OUT operations text[], OUT columns text[], OUT starts int[], OUT timing text
 )
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     written CONSTANT text := tidings._enclosable('rule', rule.name, 'event', rule.event);
-    operation_words CONSTANT text[] := '{INSERT,UPDATE,DELETE}';
-    expected text[] := '{AFTER}';
+    operation_words CONSTANT text[] := '{INSERT,UPDATE,DELETE,TRUNCATE}';
+    expected text[] := '{BEFORE,AFTER,AT}';
     word text;
     t record;
 BEGIN
@@ -32,12 +32,15 @@ BEGIN
                 'event', rule.event, t.start, length(t.token));
         ELSIF word = ANY (operation_words) THEN
             operations := operations || word;
+        ELSIF word IN ('BEFORE', 'AFTER', 'AT', 'COMMIT') THEN
+            timing := concat_ws(' ', timing, word);
         ELSIF word = 'a column' THEN
             columns := columns || t.name::name::text;
             starts := starts || t.start;
         END IF;
         expected := CASE
-            WHEN word IN ('AFTER', 'OR') THEN operation_words
+            WHEN word = 'AT' THEN '{COMMIT}'
+            WHEN word IN ('BEFORE', 'AFTER', 'COMMIT', 'OR') THEN operation_words
             WHEN word = 'UPDATE' THEN '{(,OR,the end}'
             WHEN word IN ('(', ',') THEN '{a column}'
             WHEN word = 'a column' THEN '{",",)}'

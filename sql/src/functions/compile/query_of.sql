@@ -1,11 +1,12 @@
--- The query in a function made by _analyse or _create_query, with today's names for all that it uses. OLD is $1, NEW is
--- $2, a bare column is a field of $3, and TG_OP is $4.
+-- The query in a function made by _analyse, _create_query or _compile_action, with today's names for all that it uses.
+-- OLD is $1, NEW is $2, a bare column is a field of $3, and TG_OP is $4.
 CREATE OR REPLACE FUNCTION tidings._query_of(function oid) RETURNS text
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET standard_conforming_strings = on
 SET quote_all_identifiers = off SET DateStyle = 'ISO, MDY' SET IntervalStyle = postgres
 SET extra_float_digits = 1 AS $$
 DECLARE
     own_name CONSTANT text := (SELECT proname FROM pg_proc WHERE oid = function);
+    is_action CONSTANT boolean := (SELECT prorettype = 'void'::regtype FROM pg_proc WHERE oid = function);
     pieces text[] := '{}';
     -- The depth of the parentheses in WITH query AS (...), once they have been reached.
     outside int;
@@ -14,14 +15,21 @@ DECLARE
 BEGIN
     FOR t IN
         SELECT *, lag(token) OVER w AS previous, lead(token) OVER w = '.' AND lag(token) OVER w <> '.' AS qualifies,
-            array_position('{old,new,this,tg_op}', lead(name, 2) OVER w) AS parameter
+            array_position('{old,new,this,tg_op}', lead(name, 2) OVER w) AS parameter,
+            lag(token) OVER w = '(' AND lead(token) OVER w = ')' AND lead(token, 2) OVER w = '.' AS has_field
         FROM tidings._tokens(pg_get_function_sqlbody(function))
         WINDOW w AS (ORDER BY place)
     LOOP
         IF outside IS NULL THEN
-            outside := CASE WHEN t.previous = 'AS' THEN t.depth END;
-        ELSIF t.depth = outside THEN
+            outside := CASE
+                WHEN is_action AND t.token = 'ATOMIC' THEN -1
+                WHEN t.previous = 'AS' THEN t.depth
+            END;
+        ELSIF t.depth = outside OR t.token = ';' THEN
             EXIT;
+        ELSIF is_action AND t.has_field AND t.name IN ('old', 'new') THEN
+            -- In a statement without a table, parameters are printed without the function's name.
+            pieces := pieces || (t.space || '$' || array_position('{old,new}', t.name));
         ELSIF t.qualifies AND t.name = own_name AND t.parameter IS NOT NULL THEN
             pieces := pieces || (t.space || '$' || t.parameter);
             resume_at := t.place + 3;

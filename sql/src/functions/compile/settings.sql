@@ -1,5 +1,8 @@
 -- The SET clauses of the function that runs these queries of a rule. Each clause costs time on every row, so there are
 -- only those on which the queries, their casts and to_json depend.
+--
+-- Even search_path is left out if the queries read only the row and use only built-in types and invariable functions.
+-- They are bound already, _statements qualifies every name, and so nothing is left for a writer's path to change.
 CREATE OR REPLACE FUNCTION tidings._settings(rule tidings.rules, queries regprocedure[]) RETURNS text
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
@@ -8,12 +11,17 @@ DECLARE
     any_type boolean;
     localised boolean;
     runs_users_code boolean;
+    looks_names_up boolean;
     c record;
     path name[];
 BEGIN
-    SELECT NOT bool_and(t.invariable), bool_or(t.localised), NOT bool_and(t.built_in)
-    INTO any_type, localised, runs_users_code
+    SELECT NOT bool_and(t.invariable), bool_or(t.localised), NOT bool_and(t.built_in), NOT bool_and(t.row_local)
+    INTO any_type, localised, runs_users_code, looks_names_up
     FROM unnest(queries) AS q, tidings._traits(q) AS t;
+    -- An action can set off anybody's triggers.
+    IF rule.action IS NOT NULL THEN
+        SELECT true, true, true INTO any_type, localised, runs_users_code;
+    END IF;
 
     FOR c IN
         SELECT DISTINCT u.given <> u.wanted AS is_cast, g.category AS given_category, w.category AS wanted_category,
@@ -30,17 +38,22 @@ BEGIN
         END IF;
         runs_users_code := runs_users_code OR (c.is_cast AND c.users_type);
         any_type := any_type OR runs_users_code OR c.wanted IS NULL OR c.given IS NULL;
+        -- to_json would call a cast to json that the owner of a type added later.
+        looks_names_up := looks_names_up OR c.users_type;
     END LOOP;
 
     -- The queries are bound already, but a user's function looks its names up when it runs.
     IF runs_users_code THEN
         SELECT array_agg(schema ORDER BY first) INTO path
         FROM (SELECT p.schema, min(p.place) AS first
-              FROM tidings.rule_notifications AS n, unnest(n._path || $1._path) WITH ORDINALITY AS p (schema, place)
-              WHERE n.rule = $1.name GROUP BY p.schema) AS schemas;
+              FROM (SELECT n._path FROM tidings.rule_notifications AS n WHERE n.rule = $1.name UNION SELECT '{}') AS n,
+                  unnest(n._path || $1._path) WITH ORDINALITY AS p (schema, place)
+              GROUP BY p.schema) AS schemas;
     END IF;
+    -- The reg* types, which need quote_all_identifiers, also read and print names by the path.
+    looks_names_up := looks_names_up OR any_type OR 'quote_all_identifiers' = ANY (needed) OR rule.on_error = 'skip';
 
-    RETURN concat('SET search_path = ', tidings._search_path(path), (
+    RETURN concat(CASE WHEN looks_names_up IS NOT FALSE THEN 'SET search_path = ' || tidings._search_path(path) END, (
         SELECT string_agg(format(E'\nSET %s = %L', s.name, coalesce(s.value, p.reset_val)), '')
         FROM (VALUES
             ('TimeZone', 'UTC', any_type),

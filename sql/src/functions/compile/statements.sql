@@ -1,34 +1,54 @@
--- The PL/pgSQL that tests the given conditions and writes the events of each source to the outbox.
+-- The PL/pgSQL of one firing: the condition, the action and the notifications, then the given RETURN.
 --
--- It spells out one INSERT for each table of the ring: a static statement keeps its plan, and locks only its own table.
-CREATE OR REPLACE FUNCTION tidings._statements(
-    operations text[], condition regproc, sources regprocedure[], versions int[], finish text
-) RETURNS text
+-- It may run under the writer's search_path (see _settings), so every name in it is qualified, operators too. For that
+-- reason it has no CASE on a value, IN or NULLIF, which look their operator up.
+CREATE OR REPLACE FUNCTION tidings._statements(rule tidings.rules, plan tidings._plan, finish text) RETURNS text[]
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    arguments CONSTANT text := format('(OLD, NEW, %s, TG_OP)', CASE
-        WHEN operations = '{DELETE}' THEN 'OLD'
-        WHEN 'DELETE' = ANY (operations) THEN 'coalesce(NEW, OLD)'
-        ELSE 'NEW'
-    END);
-    lines text[];
+    operation CONSTANT text := CASE plan.operations WHEN '{TRUNCATE}' THEN '''TRUNCATE''' ELSE 'TG_OP' END;
+    arguments CONSTANT text := format('(%s, %s)', CASE
+        WHEN plan.operations = '{TRUNCATE}' THEN 'NULL, NULL, NULL'
+        WHEN plan.operations = '{DELETE}' THEN 'OLD, NEW, OLD'
+        WHEN 'DELETE' = ANY (plan.operations) THEN 'OLD, NEW, coalesce(NEW, OLD)'
+        ELSE 'OLD, NEW, NEW'
+    END, operation);
+    lines text[] := tidings._inserts(plan, arguments);
+    action text[];
 BEGIN
-    IF condition IS NOT NULL THEN
-        lines := ARRAY[
-            format('IF NOT EXISTS (SELECT FROM %s%s AS c (holds) WHERE c.holds) THEN', condition, arguments),
-            '    ' || finish,
-            'END IF;'];
+    IF plan.rekeyed IS NOT NULL THEN
+        lines := format('IF TG_OP OPERATOR(pg_catalog.=) ''UPDATE'' AND %s(OLD, NEW) THEN', plan.rekeyed::regproc)
+            || tidings._indent(tidings._inserts(plan, '(OLD, NULL, OLD, ''DELETE'')', '(NULL, NEW, NEW, ''INSERT'')'))
+            || 'ELSE'::text || tidings._indent(lines) || 'END IF;'::text;
     END IF;
-    lines := lines || 'CASE pg_catalog.pg_sequence_last_value(''tidings._slot'')'::text;
-    FOR slot IN 0 .. 2 LOOP
-        lines := lines || format('WHEN %s THEN', slot);
-        FOR n IN 1 .. cardinality(sources) LOOP
-            lines := lines || ARRAY[
-                format('    INSERT INTO tidings._outbox_%s (version, data)', slot),
-                format('    SELECT %s, pg_catalog.to_json(event.*)', versions[n]),
-                format('    FROM %s%s AS event;', sources[n]::regproc, arguments)];
-        END LOOP;
-    END LOOP;
-    RETURN '    ' || array_to_string(lines || ARRAY['END CASE;', finish], E'\n    ');
+
+    IF plan.action IS NOT NULL THEN
+        action := ARRAY[format('PERFORM %s%s;', plan.action::regproc, arguments)];
+        IF tidings._counts_firings(plan.action) THEN
+            action := ARRAY['DECLARE',
+                    '    enclosing text := pg_catalog.current_setting(''tidings.firing'', true);',
+                    'BEGIN',
+                    format('    PERFORM pg_catalog.set_config(''tidings.firing'', ''%s'', true);', rule._id)]
+                || tidings._indent(action)
+                || ARRAY['    PERFORM pg_catalog.set_config(''tidings.firing'', enclosing, true);', 'END;'];
+        END IF;
+        lines := CASE rule.action_timing WHEN 'before' THEN action || lines ELSE lines || action END;
+    END IF;
+    IF tidings._counts_firings(plan.action) THEN
+        lines := format('IF tidings._may_fire(%s) THEN', rule._id) || tidings._indent(lines) || 'END IF;'::text;
+    END IF;
+    IF plan.condition IS NOT NULL THEN
+        lines := format('IF EXISTS (SELECT FROM %s%s AS c (holds) WHERE c.holds) THEN',
+            plan.condition::regproc, arguments) || tidings._indent(lines) || 'END IF;'::text;
+    END IF;
+
+    IF rule.on_error = 'skip' THEN
+        -- OTHERS leaves out a failed ASSERT, and a cancellation, which must reach the writer.
+        lines := 'BEGIN'::text || tidings._indent(lines) || ARRAY[
+            'EXCEPTION WHEN OTHERS OR assert_failure THEN',
+            format('    PERFORM tidings._record_error(%s, %L, %s, SQLSTATE, SQLERRM);',
+                rule._id, tidings._object_name(rule, 'errors'), operation),
+            'END;'];
+    END IF;
+    RETURN lines || finish;
 END
 $$;

@@ -12,10 +12,12 @@ BEGIN
         'SELECT, UPDATE ON tidings._store_lock',
         'SELECT, INSERT, DELETE ON tidings._suspensions',
         'SELECT, INSERT, UPDATE, DELETE ON tidings._suspended_rules',
+        'SELECT, INSERT, UPDATE ON tidings._rule_counts, tidings._rule_errors',
+        'SELECT ON tidings._own_rules, tidings.rule_errors',
         'USAGE ON SEQUENCE tidings._serial',
         -- A function that runs with its caller's rights gives nothing away.
         (SELECT 'EXECUTE ON ROUTINE ' || string_agg(oid::regprocedure::text, ', ') FROM pg_proc
-         WHERE pronamespace = 'tidings'::regnamespace AND (NOT prosecdef OR proname = '_advertise'))
+         WHERE pronamespace = 'tidings'::regnamespace AND (NOT prosecdef OR proname IN ('_advertise', '_forget_rules')))
     ] LOOP
         EXECUTE format('GRANT %s TO %s', privilege, author);
     END LOOP;

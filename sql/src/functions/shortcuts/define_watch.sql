@@ -1,7 +1,7 @@
 -- Writes the rule and the source for tidings.watch. It reads the table's columns from the catalogs, which locks
 -- nothing.
 CREATE OR REPLACE FUNCTION tidings._define_watch(
-    wanted tidings.rules, columns text[], with_old boolean, key text[], path name[]
+    wanted tidings.rules, columns text[], with_old boolean, key text[], publishes text, path name[]
 ) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET quote_all_identifiers = off AS $$
 DECLARE
@@ -49,12 +49,12 @@ BEGIN
     WHERE columns IS NULL OR name = ANY (columns || key);
 
     wanted._watch := true;
-    wanted.event := format('AFTER INSERT OR UPDATE%s OR DELETE',
+    wanted.event := format('AFTER INSERT OR UPDATE%s OR DELETE OR TRUNCATE',
         CASE WHEN columns IS NOT NULL THEN ' (' || names || ')' END);
     PERFORM tidings._define_rule(wanted, wanted.name,
         -- A column named tg_op hides the parameter's name.
         'SELECT ' || concat_ws(', ', list, format('lower(%s) AS _op',
             CASE WHEN 'tg_op' IN (SELECT name FROM tidings._columns(target)) THEN '$4' ELSE 'TG_OP' END), old_list),
-        nullif(key, '{}'), path);
+        nullif(key, '{}'), publishes, path);
 END
 $$;

@@ -8,6 +8,7 @@ BEGIN
     IF NOT EXISTS (SELECT FROM tidings.rules) THEN
         PERFORM tidings._drop_compiled(id, rule_id => NULL) FROM tidings._authors;
         DELETE FROM tidings.rule_notifications WHERE true;
+        PERFORM tidings._forget_rules();
     END IF;
     PERFORM tidings._retire_type(type) FROM tidings._advertisements;
     PERFORM tidings._compile(name) FROM tidings.rules ORDER BY _id;

@@ -144,7 +144,7 @@ async fn rules_work_and_can_be_changed_after_a_dump_and_restore() {
     let superuser = copy.connect_as_superuser().await;
     rows(&superuser, &format!("GRANT {} TO {}", copy.owner(), original.owner())).await;
     rows(&superuser, "UPDATE tidings.rules SET priority = 1").await;
-    copy.execute("TRUNCATE t").await;
+    assert_eq!(events_of(&copy, "TRUNCATE t").await, [r#"t {"id":null,"j":null,"_op":"truncate"}"#]);
     assert_eq!(events_of(&copy, writes).await, expected);
 }
 

@@ -1,15 +1,19 @@
 //! The store and its compiler, seen through the outbox. No broker or adapter takes part.
 
+mod actions;
+mod errors;
 mod install;
+mod languages;
 mod refusals;
 mod rights;
 mod rules;
 mod schema_changes;
 mod shortcuts;
 mod statements;
+mod timing;
 mod values;
 
-use tidings_tests::{Database, rows};
+use tidings_tests::{Database, in_time, rows};
 use tokio_postgres::Client;
 use tokio_postgres::error::DbError;
 
@@ -59,6 +63,12 @@ async fn refusal(client: &Client, sql: &str) -> DbError {
         Ok(()) => panic!("no error from: {sql}"),
         Err(error) => error.as_db_error().unwrap().clone(),
     }
+}
+
+/// Waits until a session of this database waits for a lock.
+async fn until_blocked(database: &Database) {
+    let sql = "SELECT 1 FROM pg_stat_activity WHERE datname = current_database() AND wait_event_type = 'Lock'";
+    in_time("a session waits for a lock", async { while database.rows(sql).await.is_empty() {} }).await;
 }
 
 /// Runs statements that must succeed while another session holds these tables' strongest lock.

@@ -96,9 +96,31 @@ async fn a_rule_pins_only_the_settings_that_it_needs_and_tests_a_simple_conditio
     )
     .await;
 
-    let sql = "SELECT proconfig[2:], pg_get_triggerdef(t.oid) LIKE '%new.id > 5%'
+    let sql = "SELECT proconfig, pg_get_triggerdef(t.oid) LIKE '%new.id > 5%'
         FROM pg_trigger AS t JOIN pg_proc AS p ON p.oid = tgfoid WHERE tgrelid = 't'::regclass ORDER BY tgname";
-    assert_eq!(database.rows(sql).await, ["{}|t", "{TimeZone=UTC}|f"]);
+    assert_eq!(database.rows(sql).await, ["NULL|t", "{TimeZone=UTC}|f"]);
+}
+
+#[tokio::test]
+async fn a_writers_own_operators_and_functions_take_no_part_in_a_rule() {
+    let database = store(
+        "CREATE TABLE t (id int PRIMARY KEY); SELECT tidings.watch('t');
+         SELECT tidings.notify_when('T', 't', 'BEFORE UPDATE OR DELETE', 'SELECT id');
+         CREATE SCHEMA own;
+         CREATE FUNCTION own.fail(bigint, int) RETURNS boolean LANGUAGE plpgsql AS 'BEGIN RAISE ''called''; END';
+         CREATE FUNCTION own.fail(text, text) RETURNS boolean LANGUAGE plpgsql AS 'BEGIN RAISE ''called''; END';
+         CREATE FUNCTION own.to_json(anyelement) RETURNS json LANGUAGE plpgsql AS 'BEGIN RAISE ''called''; END';
+         CREATE FUNCTION own.lower(text) RETURNS text LANGUAGE plpgsql AS 'BEGIN RAISE ''called''; END';
+         CREATE OPERATOR own.= (FUNCTION = own.fail, LEFTARG = bigint, RIGHTARG = int);
+         CREATE OPERATOR own.= (FUNCTION = own.fail, LEFTARG = text, RIGHTARG = text);
+         CREATE DOMAIN own.int8 AS int CHECK (false); CREATE DOMAIN own.text AS int CHECK (false)",
+    )
+    .await;
+
+    let writes = "SET search_path = own, pg_catalog, public;
+        INSERT INTO t VALUES (1); UPDATE t SET id = 2; DELETE FROM t; TRUNCATE t";
+
+    assert_eq!(events_of(&database, writes).await.len(), 7);
 }
 
 #[tokio::test]
