@@ -144,5 +144,7 @@ CREATE TABLE tidings._suspended_rules (
     -- The comments of the queries that the store's text still described.
     faithful text[] NOT NULL,
     -- By the comment of each source of an inferred type: the data types of its columns.
-    column_types jsonb NOT NULL
+    column_types jsonb NOT NULL,
+    -- True if CASCADE had already taken a part of it.
+    was_broken boolean NOT NULL
 );

@@ -4,7 +4,6 @@ LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     target CONSTANT regclass := tidings._table_of(rule);
     owner CONSTANT regrole := coalesce(to_regrole(quote_ident(rule.owner)), tidings._installer());
-    notes CONSTANT text[] := ARRAY(SELECT note FROM tidings._compiled(rule._author, rule._id));
     compile CONSTANT text := format('UPDATE tidings.rules SET enabled = true WHERE name = %L;', rule.name);
     firing CONSTANT "char" := 'O';
 BEGIN
@@ -17,11 +16,7 @@ BEGIN
     END IF;
 
     SELECT format('DROP ... CASCADE removed something that its %s used, so it sends nothing', part) INTO problem
-    FROM (
-        SELECT 'event', format('ON %L %s', rule.relation, rule.event)
-        UNION ALL SELECT part, note FROM tidings._written_queries(rule)
-    ) AS parts (part, note)
-    WHERE array_position(notes, note) IS NULL;
+    FROM tidings._lost_part(rule) AS part WHERE part IS NOT NULL;
     IF FOUND THEN
         fix := CASE WHEN rule._watch
             THEN format('SELECT tidings.suspend(%1$L), tidings.resume(%1$L);', target)

@@ -57,6 +57,12 @@ BEGIN
             HINT = 'Grant that before tidings.resume.';
     END IF;
 EXCEPTION WHEN SQLSTATE 'TD000' THEN
+    -- It sent nothing before either, and must not stand in the way of the other rules.
+    IF away.was_broken AND NOT rule._watch THEN
+        DELETE FROM tidings._suspended_rules WHERE rule_id = rule._id;
+        RAISE WARNING USING MESSAGE = SQLERRM, HINT = 'The rule was broken before, and still sends nothing.';
+        RETURN;
+    END IF;
     GET STACKED DIAGNOSTICS detail = PG_EXCEPTION_DETAIL, hint = PG_EXCEPTION_HINT;
     hint := tidings._restate(SQLSTATE, SQLERRM, detail,
         ltrim(format('%s You can redefine or drop rule %s before tidings.resume.', hint, to_json(rule.name))));

@@ -12,13 +12,17 @@ BEGIN
             (SELECT jsonb_object_agg(attname, attnum) FROM pg_attribute WHERE attrelid = c.oid AND NOT attisdropped)))
          FROM pg_class AS c JOIN pg_namespace AS n ON n.oid = c.relnamespace WHERE c.oid = ANY (relations)),
         target, target::text, rule.relation, rule.event, tidings._current_event(rule, queries), queries,
-        ARRAY(SELECT w.note FROM tidings._written_queries(rule) AS w
-              WHERE NOT rule._watch AND tidings._try_resolve(rule, target, w.part, w.written, w.path)
+        -- The text is resolved twice, as the query will have been: the second time spells out its columns' names.
+        ARRAY(SELECT w.note
+              FROM tidings._written_queries(rule) AS w,
+                  tidings._try_resolve(rule, target, w.part, w.written, w.path) AS once
+              WHERE NOT rule._watch AND tidings._try_resolve(rule, target, w.part, once, w.path)
                   = tidings._try_resolve(rule, target, w.part, queries ->> w.note, w.path)),
         (SELECT coalesce(jsonb_object_agg(note, tidings._column_types($1, target, queries ->> note)), '{}')
          FROM tidings.rule_notifications AS n JOIN tidings.notification_types AS t ON t.name = n.type AND t._inferred,
             concat('Source: ', n.source) AS note
-         WHERE n.rule = $1.name AND queries ? note);
+         WHERE n.rule = $1.name AND queries ? note),
+        tidings._lost_part(rule) IS NOT NULL;
     PERFORM tidings._drop_compiled(rule._author, rule._id);
 END
 $$;

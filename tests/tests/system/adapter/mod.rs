@@ -1,6 +1,7 @@
 //! The adapter between a real database and a real broker. Unless a test says otherwise, the database watches
 //! `t (id int PRIMARY KEY, note text)`.
 
+mod attributes;
 mod cleaning;
 mod commands;
 mod crashes;

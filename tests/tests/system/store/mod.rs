@@ -11,6 +11,8 @@ mod schema_changes;
 mod shortcuts;
 mod statements;
 mod timing;
+mod status;
+mod suspend;
 mod values;
 
 use tidings_tests::{Database, in_time, rows};

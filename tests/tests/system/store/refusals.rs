@@ -1,5 +1,6 @@
 //! A wrong rule or type is refused when it is defined, with its place and what to do.
 
+use tidings_model::filter::Filter;
 use tokio_postgres::error::DbError;
 
 use super::{ADVERTISED, events_of, store};
@@ -165,4 +166,55 @@ async fn what_could_not_work_is_refused_and_changes_nothing() {
 
     assert_eq!(database.rows(ADVERTISED).await, ["Order"]);
     assert_eq!(events_of(&database, "INSERT INTO orders VALUES (1, 2)").await, [r#"Order {"id":1,"total":2}"#]);
+}
+
+#[tokio::test]
+async fn publishes_must_be_a_filter_on_the_attributes() {
+    let attributes = "unitsInStock int, day date, tags text[], \"a b\" text";
+    let database = store(&format!("INSERT INTO tidings.notification_types VALUES ('T', '{attributes}')")).await;
+    let event_type = tidings_model::EventType::parse("T", attributes, &[]).unwrap();
+    let fits_a_broker = |text: &str| Filter::parse(text).and_then(|filter| filter.check(&event_type)).is_ok();
+    let update = |text: &str| format!("UPDATE tidings.notification_types SET publishes = $f${text}$f$");
+
+    for filter in [
+        "unitsinstock>-1 AND NOT unitsInStock BETWEEN -5 AND 1.5e3",
+        r#"day > DATE '2005-01-14' OR "a b" NOT LIKE 'a%' OR tags IS NOT NULL"#,
+        "_source IN ('a', 'b') AND _time < '2100-01-01'::timestamp with time zone AND day <> CAST(NULL AS date)",
+    ] {
+        assert!(fits_a_broker(filter), "{filter}");
+        database.execute(&update(filter)).await;
+    }
+    for (marked, hint) in [
+        ("«unitsInStok» > 1", "Did you mean unitsInStock?"),
+        ("unitsInStock «+» 1 > 2", "A filter reads like"),
+        ("«abs»(unitsInStock) > 2", "A filter reads like"),
+        ("«tags» = '{}'", "A filter reads like"),
+        ("«day > 1»", "A filter reads like"),
+        ("«unitsInStock»", "A filter reads like"),
+        ("true«)» OR (true", "Remove it"),
+    ] {
+        assert!(!fits_a_broker(&unmarked(marked)), "{marked}");
+        assert_points_at(&database.error(&update(&unmarked(marked))).await, marked, hint);
+    }
+    let error = database.error("UPDATE tidings.notification_types SET attributes = 'n int'").await;
+    assert_eq!(error.message(), r#"type "T": it has no attribute "day""#);
+}
+
+#[tokio::test]
+async fn a_refusal_has_two_lines_of_context() {
+    let database = store(SHOP).await;
+    for sql in [
+        "SELECT tidings.notify_when('T', 'orders', 'AFTER INSERT', 'SELECT id', 'totl > 1')",
+        "SELECT tidings.watch('ordrs')",
+        "SELECT tidings.unwatch('orders')",
+        "SELECT tidings.drop_rule('Q')",
+        "UPDATE tidings.rules SET condition = 'totl > 1'",
+        "UPDATE tidings.rule_notifications SET source = 'SELECT 1'",
+        "UPDATE tidings.notification_types SET attributes = 'id itn'",
+        "DELETE FROM tidings.notification_types",
+        "SELECT tidings.suspend('orders'); ALTER TABLE orders DROP id CASCADE; SELECT tidings.resume('orders')",
+    ] {
+        let error = database.error(sql).await;
+        assert_eq!(error.where_().unwrap().lines().count(), 2, "{sql}\n{error:?}");
+    }
 }

@@ -129,3 +129,41 @@ async fn the_owner_of_a_table_can_add_a_partition_under_a_superusers_rule() {
 
     assert_eq!(take_events(&database).await, EVENTS[..1]);
 }
+
+#[tokio::test]
+async fn a_stranger_can_neither_see_nor_suspend_rules_even_with_usage_of_the_schema() {
+    let database = store(INSTALLERS).await;
+    let role = database.create_role("stranger");
+    let stranger = database.connect_as(&role).await;
+    let attempts = [
+        "TABLE tidings.rule_status",
+        "TABLE tidings.published_columns",
+        "TABLE tidings._suspended_rules",
+        "TABLE tidings._outbox_0",
+        "INSERT INTO tidings._outbox_0 (version, data) VALUES (1, '{}')",
+        "SELECT tidings._read_versions()",
+        "SELECT tidings.suspend('t')",
+        "SELECT tidings.resume('t')",
+    ];
+
+    assert_denied(&stranger, &attempts).await;
+    database.execute(&format!("GRANT USAGE ON SCHEMA tidings TO {role}")).await;
+    assert_denied(&stranger, &attempts).await;
+}
+
+#[tokio::test]
+async fn an_author_sees_every_rule_and_suspends_only_its_own() {
+    let database = store(INSTALLERS).await;
+    let (ann, _bob) = (author(&database, "ann").await, author(&database, "bob").await);
+    let migration = "SELECT tidings.suspend('ann'); ALTER TABLE ann ALTER id TYPE bigint; SELECT tidings.resume('ann')";
+
+    rows(&ann, migration).await;
+    rows(&database.connect_as_superuser().await, migration).await;
+
+    let sql = "SELECT count(*) FROM tidings.rule_status WHERE state = 'ok';
+        SELECT count(*) FROM tidings.published_columns;
+        SELECT DISTINCT proowner::regrole FROM pg_proc WHERE pronamespace = 'tidings_rules_1'::regnamespace";
+    assert_eq!(rows(&ann, sql).await, ["4", "4", &format!("{}_ann", database.name())]);
+    let forge = format!("INSERT INTO tidings._suspended_rules (rule_id, owner) VALUES (1, '{}')", database.owner());
+    assert_denied(&ann, &["SELECT tidings.suspend('bob')", "SELECT tidings.suspend('secrets')", &forge]).await;
+}
