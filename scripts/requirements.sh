@@ -56,6 +56,18 @@ has_postgres() {
     has initdb
 }
 
+# The tests use the newest of Debian's servers. For any other server, its languages are the user's to provide.
+missing_languages() {
+    local library version
+    [ -z "${TIDINGS_PG_BIN:-}" ] || return 0
+    version=$(printf '%s\n' /usr/lib/postgresql/*/bin/initdb | cut -d / -f 5 | sort -n | tail -n 1)
+    [ -d "/usr/lib/postgresql/$version" ] || return 0
+    for library in plpython3 plperl pltcl; do
+        [ -f "/usr/lib/postgresql/$version/lib/$library.so" ] ||
+            echo "postgresql-$library-$version|the language $library for PostgreSQL $version"
+    done
+}
+
 # Prints one line for each missing requirement: its Debian packages, a bar, and its description for other systems.
 list_missing() {
     local name
@@ -63,6 +75,7 @@ list_missing() {
         case $name in
         linker) has_linker || echo "gcc libc6-dev|a C compiler with the C library's headers, which Rust links with" ;;
         postgres) has_postgres || echo "postgresql|a PostgreSQL server, 14 or later (with initdb on PATH, or its folder in TIDINGS_PG_BIN)" ;;
+        languages) missing_languages ;;
         *) has "$name" || echo "$name|$name" ;;
         esac
     done

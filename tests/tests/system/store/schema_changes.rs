@@ -44,7 +44,7 @@ async fn dropping_or_retyping_what_a_rule_uses_is_refused_and_names_the_rule() {
         let error = database.error(change).await;
         assert!(error.to_string().contains("Named"), "{change}\n{error}");
     }
-    database.execute("ALTER TABLE t ALTER spare TYPE text; ALTER TABLE t DROP spare").await;
+    database.execute("ALTER TABLE t DROP spare").await;
 }
 
 #[tokio::test]
