@@ -5,7 +5,7 @@ DECLARE
     target CONSTANT regclass := tidings._table_of(rule);
     owner CONSTANT regrole := coalesce(to_regrole(quote_ident(rule.owner)), tidings._installer());
     compile CONSTANT text := format('UPDATE tidings.rules SET enabled = true WHERE name = %L;', rule.name);
-    firing CONSTANT "char" := 'O';
+    firing CONSTANT "char" := CASE WHEN rule.on_replica THEN 'A' ELSE 'O' END;
 BEGIN
     IF tidings._is_suspended(rule) THEN
         RETURN;

@@ -10,7 +10,7 @@ DECLARE
         WITH RECURSIVE members (oid) AS (
             SELECT relation::oid UNION SELECT inhrelid FROM pg_inherits JOIN members ON inhparent = members.oid)
         TABLE members);
-    rule tidings.rules;
+    affected int[];
     detail text;
     hint text;
 BEGIN
@@ -21,11 +21,11 @@ BEGIN
     SET CONSTRAINTS tidings.resumed_before_commit DEFERRED;
     INSERT INTO tidings._suspensions (owner, relation, name, family)
     VALUES (current_user, relation, relation::text, family);
-    FOR rule IN SELECT * FROM tidings.rules AS r WHERE NOT tidings._is_suspended(r) ORDER BY _id LOOP
-        IF tidings._relations_used(rule) && family THEN
-            PERFORM tidings._as_owner(rule, 'tidings._suspend_rule');
-        END IF;
-    END LOOP;
+    affected := ARRAY(
+        SELECT _id FROM tidings.rules AS r WHERE NOT tidings._is_suspended(r) AND tidings._relations_used(r) && family);
+    PERFORM tidings._fire_deferred(affected);
+    PERFORM tidings._as_owner(r, 'tidings._suspend_rule')
+    FROM tidings.rules AS r WHERE _id = ANY (affected) ORDER BY _id;
 EXCEPTION WHEN SQLSTATE 'TD000' OR insufficient_privilege THEN
     GET STACKED DIAGNOSTICS detail = PG_EXCEPTION_DETAIL, hint = PG_EXCEPTION_HINT;
     hint := tidings._restate(SQLSTATE, SQLERRM, detail, hint);

@@ -1,4 +1,4 @@
--- A condition or a source as _query_of prints it, or NULL if it does not fit the tables.
+-- A condition, an action or a source as _query_of prints it, or NULL if it does not fit the tables.
 CREATE OR REPLACE FUNCTION tidings._try_resolve(
     rule tidings.rules, relation regclass, part text, written text, path name[]
 ) RETURNS text

@@ -14,7 +14,7 @@ SELECT r.name AS rule,
     tidings._current_event(r, queries) AS event,
     coalesce(regexp_replace(tidings._readable(queries ->> ('Condition: ' || r.condition)),
         '^SELECT (\(.*\))(?: AS "\?column\?")?$', '\1'), r.condition) AS condition,
-    NULL::text AS action,
+    coalesce(tidings._readable(queries ->> ('Action: ' || r.action)), r.action) AS action,
     (SELECT jsonb_object_agg(n.type, coalesce(tidings._readable(queries ->> ('Source: ' || n.source)), n.source))
      FROM tidings.rule_notifications AS n WHERE n.rule = r.name) AS sources
 FROM tidings.rules AS r, tidings._diagnose(r) AS d, tidings._current_queries(r) AS queries;

@@ -10,9 +10,9 @@ mod rules;
 mod schema_changes;
 mod shortcuts;
 mod statements;
-mod timing;
 mod status;
 mod suspend;
+mod timing;
 mod values;
 
 use tidings_tests::{Database, in_time, rows};

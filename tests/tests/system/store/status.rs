@@ -135,3 +135,26 @@ async fn published_columns_lists_what_each_source_reads() {
     ];
     assert_eq!(database.rows(sql).await, expected);
 }
+
+#[tokio::test]
+async fn a_rule_for_replicas_needs_triggers_that_always_fire() {
+    let database = store(&format!("{TABLES}; {RULE}; UPDATE tidings.rules SET on_replica = true")).await;
+
+    database.execute("ALTER TABLE part ENABLE TRIGGER USER").await;
+    database.execute(&fix_for(&database, "does not fire for replicated").await).await;
+
+    assert_works(&database).await;
+}
+
+#[tokio::test]
+async fn an_action_needs_its_rights_and_its_table() {
+    let action = "UPDATE tidings.rules SET action = 'INSERT INTO audit VALUES (NEW.id)'";
+    let database = store(&format!("{TABLES}; {RULE}; CREATE TABLE audit (id int); {action}")).await;
+
+    database.execute("REVOKE INSERT ON audit FROM current_user").await;
+    database.execute(&fix_for(&database, "INSERT (id) ON public.audit").await).await;
+    assert_works(&database).await;
+
+    database.execute("DROP TABLE audit CASCADE").await;
+    fix_for(&database, "its action").await;
+}

@@ -159,3 +159,35 @@ async fn a_declared_type_stays_and_a_disabled_rule_stays_disabled() {
     assert_eq!(definition(&database, "T").await["attributes"][0]["type"], "numeric");
     assert_eq!(database.rows(STATES).await, ["disabled"]);
 }
+
+#[tokio::test]
+async fn an_at_commit_rule_sends_what_was_written_before_the_suspension() {
+    let database = store(
+        "CREATE TABLE t (id int, n int) PARTITION BY LIST (id); CREATE TABLE part PARTITION OF t DEFAULT;
+         SELECT tidings.notify_when('T', 't', 'AT COMMIT INSERT OR TRUNCATE', 'SELECT n, TG_OP AS op')",
+    )
+    .await;
+
+    let sql = "INSERT INTO t VALUES (1, 1); SELECT tidings.suspend('t'); ALTER TABLE t ALTER n TYPE bigint;
+        SELECT tidings.resume('t'); TRUNCATE t; SELECT tidings.suspend('t'), tidings.resume('t')";
+
+    assert_eq!(events_of(&database, sql).await, [r#"T {"n":1,"op":"INSERT"}"#, r#"T {"n":null,"op":"TRUNCATE"}"#]);
+}
+
+#[tokio::test]
+async fn a_table_that_only_an_action_writes_can_be_migrated() {
+    let database = store(
+        "CREATE TABLE t (n int); CREATE TABLE audit (n int);
+         SELECT tidings.notify_when(name => 'A', relation => 't', event => 'BEFORE INSERT', on_error => 'skip',
+            action => 'INSERT INTO audit VALUES (NEW.n)')",
+    )
+    .await;
+
+    let migration =
+        "ALTER TABLE audit ALTER n TYPE bigint; ALTER TABLE audit RENAME TO log; ALTER TABLE t RENAME n TO m";
+    migrate(&database, "audit", migration).await;
+
+    assert_eq!(database.rows("INSERT INTO t VALUES (3); TABLE log").await, ["3"]);
+    let status = database.rows("SELECT state, action FROM tidings.rule_status").await;
+    assert_eq!(status, ["ok|INSERT INTO public.log AS audit (n) VALUES (NEW.m)"]);
+}
