@@ -9,8 +9,8 @@ BEGIN
         SELECT * FROM tidings._rules_on(relation) AS r
         WHERE r._watch AND pg_has_role(to_regrole(quote_ident(r.owner)), 'USAGE')
     LOOP
-        IF tidings._captures_at_once(watch, relation) <> (to_regproc(tidings._object_name(watch, 'capture')) IS NOT NULL)
-        THEN
+        IF tidings._captures_at_once(watch, relation)
+            <> (to_regproc(tidings._object_name(watch, 'capture')) IS NOT NULL) THEN
             PERFORM tidings._drop_compiled(watch._author, watch._id, triggers_only => true);
             PERFORM tidings._compile(watch.name);
         END IF;

@@ -54,3 +54,14 @@ async fn a_type_that_lives_for_one_transaction_still_delivers_its_events() {
     database.execute("SELECT tidings.watch('u'); INSERT INTO u VALUES (7); SELECT tidings.unwatch('u')").await;
     assert_eq!(ids(&mut events, 1).await, [7]);
 }
+
+#[tokio::test]
+async fn a_truncate_arrives_although_its_key_is_null() {
+    let (database, broker) = (watched().await, Broker::start());
+    database.execute("TRUNCATE t").await;
+
+    let _adapter = Adapter::start(&database, &broker);
+
+    let event = next(&mut subscribe::<Value>(&broker, "t").await).await;
+    assert_eq!(event.data, json!({"id": null, "note": null, "_op": "truncate"}));
+}

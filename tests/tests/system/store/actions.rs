@@ -38,7 +38,8 @@ async fn a_rule_may_have_only_an_action_of_any_form_which_follows_renames() {
             "{TABLES}; INSERT INTO t VALUES (1); INSERT INTO log VALUES (0);
              CREATE FUNCTION note(int) RETURNS int BEGIN ATOMIC INSERT INTO log VALUES ($1) RETURNING 1; END;
              SELECT tidings.notify_when(name => 'R', relation => 't', event => 'AFTER UPDATE', action => '{action}');
-             ALTER TABLE t RENAME id TO number; ALTER TABLE log RENAME TO journal; UPDATE tidings.rules SET priority = 1"
+             ALTER TABLE t RENAME id TO number; ALTER TABLE log RENAME TO journal;
+             UPDATE tidings.rules SET priority = 1"
         ))
         .await;
 

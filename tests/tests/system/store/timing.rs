@@ -142,8 +142,10 @@ async fn a_watch_waits_for_a_rule_of_lower_priority() {
 async fn many_rules_send_many_types() {
     let database = store(&format!(
         "{TABLE}; INSERT INTO tidings.notification_types VALUES ('A', 'n int'), ('B', 'n int');
-         INSERT INTO tidings.rules (name, relation, event) VALUES ('r1', 't', 'AFTER INSERT'), ('r2', 't', 'AFTER INSERT');
-         INSERT INTO tidings.rule_notifications VALUES ('r2', 'B', 'VALUES (3), (4)'), ('r2', 'A', 'SELECT 5 WHERE false'),
+         INSERT INTO tidings.rules (name, relation, event)
+         VALUES ('r1', 't', 'AFTER INSERT'), ('r2', 't', 'AFTER INSERT');
+         INSERT INTO tidings.rule_notifications
+         VALUES ('r2', 'B', 'VALUES (3), (4)'), ('r2', 'A', 'SELECT 5 WHERE false'),
             ('r1', 'A', 'SELECT 1'), ('r1', 'B', 'SELECT 2')"
     ))
     .await;
