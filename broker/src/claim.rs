@@ -6,7 +6,7 @@
 use std::{
     collections::{HashMap, hash_map},
     sync::Arc,
-    time::Instant,
+    time::{Duration, Instant},
 };
 
 use parking_lot::Mutex;
@@ -24,6 +24,9 @@ use crate::{
     promise::Promise,
 };
 
+/// After this long on one request, it is the broker that keeps a claim alive, and its holder may be long dead.
+const STALLED_AFTER: Duration = Duration::from_secs(1);
+
 /// Who holds each source.
 #[derive(Default)]
 pub(crate) struct Claims(Mutex<HashMap<SourceName, Arc<Mutex<Holder>>>>);
@@ -40,14 +43,14 @@ pub(crate) struct Claim {
 #[derive(Clone, Copy, PartialEq)]
 enum Holder {
     /// The broker is working on its requests, and cannot tell whether it is alive.
-    Busy,
+    BusySince(Instant),
     SilentSince(Instant),
     Gone,
 }
 
 impl Holder {
     fn is_alive(self) -> bool {
-        self == Self::Busy || matches!(self, Self::SilentSince(since) if since.elapsed() < CLAIM_LEASE)
+        matches!(self, Self::BusySince(_)) || matches!(self, Self::SilentSince(since) if since.elapsed() < CLAIM_LEASE)
     }
 }
 
@@ -60,12 +63,16 @@ impl Claims {
         let mut claims = self.0.lock();
         if let Some(earlier) = claims.get(source) {
             let mut earlier = earlier.lock();
+            if matches!(*earlier, Holder::BusySince(since) if since.elapsed() >= STALLED_AFTER) {
+                let detail = format!("the broker is still working for the last adapter of source {source}");
+                return Err(Refusal::new(RefusalCode::Unavailable, detail));
+            }
             if earlier.is_alive() {
                 return Err(Refusal::new(RefusalCode::Held, format!("source {source} already has a live adapter")));
             }
             *earlier = Holder::Gone;
         }
-        let holder = Arc::new(Mutex::new(Holder::Busy));
+        let holder = Arc::new(Mutex::new(Holder::BusySince(Instant::now())));
         claims.insert(source.clone(), holder.clone());
         Ok(holder)
     }
@@ -89,14 +96,14 @@ impl Claim {
             let detail = format!("this adapter was silent too long, and another has taken source {}", self.source);
             return Err(Refusal::new(RefusalCode::Unavailable, detail));
         }
-        *holder = Holder::Busy;
+        *holder = Holder::BusySince(Instant::now());
         Ok(())
     }
 
     /// The broker waits for the holder, whose silence counts from now.
     pub(crate) fn listen(&self) {
         let mut holder = self.holder.lock();
-        if *holder == Holder::Busy {
+        if matches!(*holder, Holder::BusySince(_)) {
             *holder = Holder::SilentSince(Instant::now());
         }
     }
@@ -207,5 +214,22 @@ fn check(record: &Record<'_>) -> Result<(), String> {
     match str::from_utf8(record.data) {
         Ok(json) if json.starts_with('{') && serde_json::from_str::<IgnoredAny>(json).is_ok() => Ok(()),
         _ => Err("the event's data is not a JSON object".into()),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_claim_that_the_broker_is_slow_to_drop_is_not_called_a_live_adapter() {
+        let (claims, source) = (Claims::default(), "shop".parse().unwrap());
+        let holder = claims.take(&source).unwrap();
+        let refusal_while = |state| {
+            *holder.lock() = state;
+            claims.take(&source).err().map(|refusal| refusal.code)
+        };
+        assert_eq!(refusal_while(Holder::SilentSince(Instant::now())), Some(RefusalCode::Held));
+        assert_eq!(refusal_while(Holder::BusySince(Instant::now() - STALLED_AFTER)), Some(RefusalCode::Unavailable));
     }
 }
