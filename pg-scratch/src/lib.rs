@@ -11,6 +11,7 @@
 //! ```
 
 mod builder;
+mod copies;
 mod error;
 mod folder;
 mod port;

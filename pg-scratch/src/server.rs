@@ -12,7 +12,7 @@ use nix::unistd::Pid;
 
 use crate::error::cannot;
 use crate::folder::Folder;
-use crate::{Error, ReservedPort};
+use crate::{Error, ReservedPort, programs};
 
 /// The name of every private server's superuser.
 pub const SUPERUSER: &str = "postgres";
@@ -25,7 +25,7 @@ const LOG_TAIL_LINES: usize = 40;
 /// A private server, made by a [`Builder`](crate::Builder). Its methods block.
 pub struct Postgres {
     bin_folder: PathBuf,
-    folder: Folder,
+    pub(crate) folder: Folder,
     port: ReservedPort,
     password: String,
     settings: Vec<(String, String)>,
@@ -175,6 +175,13 @@ impl Postgres {
         settings: Vec<(String, String)>,
     ) -> Self {
         Self { bin_folder, folder, port, password, settings, postmaster: None, killed: false }
+    }
+
+    /// A server with this one's password and settings, and as yet no data folder.
+    pub(crate) fn sibling(&self, bin_folder: Option<PathBuf>) -> Result<Self, Error> {
+        let bin_folder = programs::find(bin_folder.or_else(|| Some(self.bin_folder.clone())))?;
+        let port = ReservedPort::new().map_err(cannot("find a free port on 127.0.0.1"))?;
+        Ok(Self::stopped(bin_folder, Folder::create()?, port, self.password.clone(), self.settings.clone()))
     }
 
     fn spawn(&mut self) -> Result<(), Error> {

@@ -43,6 +43,11 @@ impl Database {
         Self::create("shop".into(), Some(start(builder)))
     }
 
+    /// This database as it is on a server that was made from its own, such as a standby.
+    pub fn on(&self, server: Postgres) -> Self {
+        Self { name: self.name.clone(), owner: self.owner.clone(), private: Some(server) }
+    }
+
     /// The settings of test servers, to add to.
     pub fn server_builder() -> Builder {
         Builder::new()

@@ -22,6 +22,7 @@
 //! |---|---|
 //! | `TIDINGS_TEST_BINARY` | The binary under test; by default the one that Cargo built with the same profile |
 //! | `TIDINGS_TEST_SEED` | Replays the random choices of a failed test |
+//! | `TIDINGS_TEST_UPGRADE_BIN` | The programs of the PostgreSQL that `pg_upgrade` upgrades to; by default the same |
 //! | `TIDINGS_PG_BIN` | The folder of PostgreSQL's programs |
 
 mod adapter;
