@@ -33,8 +33,10 @@ enum Command {
     Demo(commands::demo::Args),
     /// Install or upgrade Tidings in a database
     Install(commands::install::Args),
-    /// Remove Tidings from a database, with its rules and any undelivered events
+    /// Remove Tidings from a database, with its rules
     Uninstall(commands::uninstall::Args),
+    /// Find what is wrong with Tidings in a database, and say how to mend it
+    Doctor(commands::doctor::Args),
     /// Run a broker, and an adapter for each database
     Broker(commands::broker::Args),
     /// Drain a database's events to a broker
@@ -57,6 +59,7 @@ impl Command {
             Self::Demo(args) => commands::demo::run(args).await,
             Self::Install(args) => commands::install::run(args).await,
             Self::Uninstall(args) => commands::uninstall::run(args).await,
+            Self::Doctor(args) => commands::doctor::run(args).await,
             Self::Broker(args) => commands::broker::run(args).await,
             Self::Adapter(args) => commands::adapter::run(args).await,
             Self::Advertise(args) => commands::advertise::run(args).await,

@@ -1,21 +1,23 @@
-//! Keeps one database draining: connect, lock, claim, drain, and after a failure the same again.
+//! Keeps one database draining: connect, take the lease, claim, drain, and after a failure the same again.
 //!
-//! The claim at the broker is held only while the lock in the database is. So if the broker keeps saying that somebody
+//! The claim at the broker is held only while the lease in the database is. So if the broker keeps saying that somebody
 //! else has the claim, that somebody drains another database.
 
 use std::time::Duration;
 
 use tidings_client::{Client, RefusalCode, claim::Claim};
 use tokio::time::{Instant, sleep};
+use tokio_postgres::error::SqlState;
 use tokio_util::sync::CancellationToken;
 
-use crate::{Database, Error, drain::Drain, install, outbox::Outbox, resume::resume};
+use crate::{Database, Error, drain::Drain, install, lease::Lease, outbox::Outbox, resume::resume};
 
 const FIRST_PAUSE: Duration = Duration::from_millis(20);
 const LONGEST_PAUSE: Duration = Duration::from_millis(500);
 
-/// A claim that is held for this long is not merely that of an adapter which has died.
-const COPY_AFTER: Duration = Duration::from_secs(10);
+/// This many refusals take some ten seconds, which no claim of a dead adapter lasts. They are counted and not timed,
+/// since time also passes while the broker or this process stands still.
+const COPY_AFTER_REFUSALS: u32 = 24;
 
 /// How long a stopping adapter waits for its last acknowledgements.
 const STOP_WITHIN: Duration = Duration::from_secs(2);
@@ -28,7 +30,7 @@ pub struct Config {
     pub database: Database,
     /// The URLs of brokers. The first that answers is used.
     pub brokers: Vec<String>,
-    /// Whether to install or upgrade the store first.
+    /// Whether to install or upgrade the store first, if the role may.
     pub install: bool,
     /// How long events stay in the database after they were sealed, to refill a broker that has lost them.
     pub grace: Duration,
@@ -70,27 +72,38 @@ impl Adapter<'_> {
         while self.config.install && !self.stop.is_cancelled() {
             match install(&self.config.database).await {
                 Ok(()) => break,
+                // A role that may only drain goes on, and is told by its session if the schema is not current.
+                Err(error) if error.is(&SqlState::INSUFFICIENT_PRIVILEGE) => break,
                 Err(error) => self.retry(error).await?,
             }
         }
         while !self.stop.is_cancelled() {
             if let Err(error) = self.session().await {
-                self.retry(error.or_not_installed()).await?;
+                self.retry(error.of_drain()).await?;
             }
         }
         Ok(())
     }
 
-    /// Works for as long as one connection to the database lasts. Trouble with the broker does not end it, so a waiting
-    /// adapter does not take turns with this one.
+    /// Waits for the lease, and works for as long as it lasts.
     async fn session(&mut self) -> Result<(), Error> {
-        let mut outbox = Outbox::open(self.config.database.connect_session().await?).await?;
-        while !outbox.try_lock().await? {
+        let mut lease = Lease::open(&self.config.database).await?;
+        loop {
+            if let Some(holder) = lease.try_take().await? {
+                return lease.hold(self.work(holder)).await;
+            }
             self.enter("another adapter drains this database; waiting to take over".into(), false);
             if self.stop.run_until_cancelled(sleep(LONGEST_PAUSE / 2)).await.is_none() {
                 return Ok(());
             }
         }
+    }
+
+    /// Trouble with the broker does not end this, so a waiting adapter does not take turns with this one.
+    async fn work(&mut self, holder: i32) -> Result<(), Error> {
+        let mut outbox = Outbox::open(self.config.database.connect().await?).await?;
+        outbox.take_over(holder).await?;
+        outbox.check_original().await?;
         outbox.settle_restore().await?;
 
         while !self.stop.is_cancelled() {
@@ -113,16 +126,17 @@ impl Adapter<'_> {
 
     /// Works for as long as one claim lasts.
     async fn drain(&mut self, outbox: &mut Outbox) -> Result<(), Error> {
-        let held_since = Instant::now();
+        let mut refusals = 0;
         let (source, mut claim) = loop {
             let source = outbox.source().await?;
             match self.claim(&source.name).await {
                 Ok(claim) => break (source, claim),
                 Err(error) if error.code() != Some(RefusalCode::Held) => return Err(error.into()),
-                Err(_) if held_since.elapsed() > COPY_AFTER => return Err(Error::Copy { name: source.name }),
+                Err(_) if refusals == COPY_AFTER_REFUSALS => return Err(Error::Copy { name: source.name }),
                 Err(_) if self.stop.is_cancelled() => return Ok(()),
                 Err(error) => self.retry(error.into()).await?,
             }
+            refusals += 1;
         };
         let Some((source, place)) = resume(outbox, &mut claim, source).await? else { return Ok(()) };
         self.enter(format!("draining source {:?} from event {}", source.name, place.sequence + 1), false);

@@ -1,6 +1,6 @@
 //! Puts the store into a database and takes it out. Each is one transaction.
 
-use tokio_postgres::error::SqlState;
+use tokio_postgres::{Client, error::SqlState};
 
 use crate::{Database, Error};
 
@@ -12,9 +12,19 @@ pub async fn install(database: &Database) -> Result<(), Error> {
     execute(database, &tidings_sql::install_script()).await
 }
 
-/// Removes the schema `tidings`, with its rules, their triggers and any events that have not been delivered.
-pub async fn uninstall(database: &Database) -> Result<(), Error> {
-    execute(database, &tidings_sql::uninstall_script()).await
+/// Removes the schema `tidings`, with its rules and their triggers. It refuses while events are undelivered, unless
+/// `force` says to discard them.
+pub async fn uninstall(database: &Database, force: bool) -> Result<(), Error> {
+    let script = if force { tidings_sql::forced_uninstall_script() } else { tidings_sql::uninstall_script() };
+    execute(database, &script).await
+}
+
+/// Refuses a schema that is not this release's.
+pub(crate) async fn check_schema(client: &Client) -> Result<(), Error> {
+    match client.query_typed_one("SELECT tidings._schema_version()", &[]).await?.try_get(0)? {
+        tidings_sql::SCHEMA_VERSION => Ok(()),
+        installed => Err(Error::SchemaVersion { installed }),
+    }
 }
 
 async fn execute(database: &Database, script: &str) -> Result<(), Error> {

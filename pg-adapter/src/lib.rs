@@ -15,15 +15,18 @@
 mod adapter;
 mod catalog;
 mod database;
+mod doctor;
 mod drain;
 mod error;
 mod install;
+mod lease;
 mod outbox;
 mod resume;
 mod row;
 
 pub use adapter::{Config, run};
 pub use database::Database;
+pub use doctor::{Finding, Report, examine};
 pub use error::Error;
 pub use install::{install, uninstall};
 pub use tokio_util::sync::CancellationToken;

@@ -10,19 +10,18 @@ use tokio_util::sync::WaitForCancellationFutureOwned;
 use crate::{Error, database::Connection};
 
 /// Settings that the drain's correctness or liveness rests on, whatever the defaults of the database and the role.
-/// The keepalives let the server release the lock of an adapter whose machine has vanished.
+/// The server ends a batch that has not moved for five minutes, in case no later adapter has the right to.
 const SESSION: &str = "
     SET default_transaction_isolation = 'read committed';
     SET default_transaction_read_only = off;
     SET synchronous_commit = on;
     SET statement_timeout = 0;
     SET lock_timeout = 0;
-    SET idle_in_transaction_session_timeout = 0;
+    SET idle_in_transaction_session_timeout = '5min';
     SET idle_session_timeout = 0;
     SET work_mem = '32MB';
-    SET tcp_keepalives_idle = 1;
-    SET tcp_keepalives_interval = 1;
-    SET tcp_keepalives_count = 3";
+    SET tcp_keepalives_idle = 60;
+    SET tcp_user_timeout = '5min'";
 
 /// The server gathers a page before it sends it, so this bounds its memory and the wait for the first row.
 const PAGE_ROWS: u64 = 4096;
@@ -83,14 +82,23 @@ impl Outbox {
         Ok(Self { connection, next_tick, open_batch, reading: false })
     }
 
-    /// Completes when the connection, and the lock with it, is lost.
+    /// Completes when the connection is lost.
     pub fn closed(&self) -> WaitForCancellationFutureOwned {
         self.connection.closed.clone().cancelled_owned()
     }
 
-    /// Whether this session is now the database's one adapter.
-    pub async fn try_lock(&self) -> Result<bool, Error> {
-        Ok(self.call("SELECT tidings._lock_source()", &[]).await?.try_get(0)?)
+    /// Ends what earlier adapters have left. `holder` is the process of the lease, which must be on this same server.
+    pub async fn take_over(&self, holder: i32) -> Result<(), Error> {
+        let held = self.call("SELECT tidings._take_over($1::int)", &[holder.into()]).await?.try_get(0)?;
+        if held { Ok(()) } else { Err(Error::LeaseLost) }
+    }
+
+    /// Refuses a copy whose original is in the same cluster.
+    pub async fn check_original(&self) -> Result<(), Error> {
+        match self.call("SELECT tidings._copy_of()", &[]).await?.try_get(0)? {
+            Some(original) => Err(Error::CopyOf { original }),
+            None => Ok(()),
+        }
     }
 
     pub async fn settle_restore(&self) -> Result<(), Error> {

@@ -24,11 +24,20 @@ pub fn install_script() -> String {
     transaction(&body)
 }
 
-/// The script that removes everything of Tidings from a database: rules, their triggers and undelivered events too.
+/// The script that removes everything of Tidings from a database: rules and their triggers too.
 ///
-/// It does nothing where Tidings is not installed.
+/// It fails with `object_in_use` while events are undelivered, and does nothing where Tidings is not installed.
 pub fn uninstall_script() -> String {
-    transaction(include_str!("uninstall.sql"))
+    removal(false)
+}
+
+/// Like [`uninstall_script`], but it discards undelivered events.
+pub fn forced_uninstall_script() -> String {
+    removal(true)
+}
+
+fn removal(force: bool) -> String {
+    transaction(&include_str!("uninstall.sql").replace(":force", &force.to_string()))
 }
 
 fn transaction(body: &str) -> String {

@@ -4,6 +4,7 @@ pub mod adapter;
 pub mod advertise;
 pub mod broker;
 pub mod demo;
+pub mod doctor;
 pub mod install;
 pub mod publish;
 pub mod sources;

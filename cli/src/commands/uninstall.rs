@@ -8,11 +8,16 @@ use crate::{Failure, database::DatabaseArgs, tell};
 pub struct Args {
     #[command(flatten)]
     database: DatabaseArgs,
+    /// Go ahead even if events have not been delivered, and lose them
+    #[arg(long, env = "TIDINGS_FORCE", value_parser = clap::builder::BoolishValueParser::new())]
+    force: bool,
 }
 
 pub async fn run(args: Args) -> Result<(), Failure> {
     let database = args.database.database()?;
-    tidings_pg_adapter::uninstall(&database).await.with_context(|| format!("cannot uninstall from {database}"))?;
+    tidings_pg_adapter::uninstall(&database, args.force)
+        .await
+        .with_context(|| format!("cannot uninstall from {database}"))?;
     tell(format_args!("nothing of Tidings is left in {database}"));
     Ok(())
 }

@@ -2,7 +2,7 @@
 CREATE OR REPLACE FUNCTION tidings._catalog_digest() RETURNS bigint
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
-    RETURN (SELECT hashtextextended(name, (SELECT count(*) FROM tidings._type_versions)) FROM tidings._source)
+    RETURN (SELECT hashtextextended(name, (SELECT count(*) FROM tidings._type_versions)) FROM tidings._identity)
          # (SELECT coalesce(bit_xor(hashtextextended(concat(version, ' ', publishes), 0)), 0)
             FROM tidings._advertisements);
 END

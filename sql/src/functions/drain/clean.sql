@@ -12,9 +12,8 @@ SET enable_seqscan = off SET jit = off AS $$
 DECLARE
     filling int := pg_sequence_last_value('tidings._slot');
     others int[] := ARRAY[(filling + 1) % 3, (filling + 2) % 3];
-    source tidings._source := (SELECT s FROM tidings._source AS s);
     latest tidings._ticks := (SELECT t FROM tidings._ticks AS t ORDER BY t.id DESC LIMIT 1);
-    horizon tidings._ticks := tidings._find_tick(source.acknowledged, clock_timestamp() - grace);
+    horizon tidings._ticks := tidings._find_tick(latest.acknowledged, clock_timestamp() - grace);
     other int;
     outbox regclass;
     ticks regclass;
@@ -35,7 +34,7 @@ BEGIN
                     RAISE lock_not_available;
                 END IF;
                 EXECUTE format('TRUNCATE %s', outbox);
-                UPDATE tidings._source SET cleaned_tick = horizon.id;
+                UPDATE tidings._ticks SET cleaned_tick = horizon.id WHERE id = latest.id;
             END IF;
         EXCEPTION WHEN lock_not_available THEN
             NULL;
@@ -44,7 +43,7 @@ BEGIN
             IF pg_relation_size(ticks) > 0
                AND NOT EXISTS (SELECT FROM tidings._ticks WHERE slot = other AND id >= horizon.id) THEN
                 EXECUTE format('LOCK %1$s NOWAIT; TRUNCATE %1$s', ticks);
-                UPDATE tidings._source SET cleaned_tick = horizon.id;
+                UPDATE tidings._ticks SET cleaned_tick = horizon.id WHERE id = latest.id;
             END IF;
         EXCEPTION WHEN lock_not_available THEN
             NULL;
@@ -53,15 +52,17 @@ BEGIN
 
     -- Each table takes half a grace period of rows, so the ring holds about one and a half.
     IF pg_relation_size('tidings._outbox_' || filling) > 0
-       AND clock_timestamp() - source.rotated_at NOT BETWEEN '0' AND grace / 2 THEN
+       AND clock_timestamp() - latest.rotated_at NOT BETWEEN '0' AND grace / 2 THEN
         FOREACH other IN ARRAY others LOOP
             -- Writers would wait for this transaction at a table that it has just emptied, so that one waits its turn.
+            -- A table of ticks expires after its outbox, and would never be emptied if it were used again first.
             CONTINUE WHEN pg_current_xact_id_if_assigned() IS NOT NULL
-                OR pg_relation_size('tidings._outbox_' || other) > 0;
-            UPDATE tidings._source SET rotated_at = clock_timestamp();
+                OR pg_relation_size('tidings._outbox_' || other) + pg_relation_size('tidings._ticks_' || other) > 0;
+            UPDATE tidings._ticks SET rotated_at = clock_timestamp() WHERE id = latest.id;
             PERFORM setval('tidings._slot', other);
             EXIT;
         END LOOP;
     END IF;
 END
 $$;
+COMMENT ON FUNCTION tidings._clean IS 'Called by the adapter';

@@ -16,3 +16,4 @@ BEGIN
     END IF;
 END
 $$;
+COMMENT ON FUNCTION tidings._locate IS 'Called by the adapter';

@@ -8,3 +8,4 @@ BEGIN
     RETURN pg_try_advisory_lock(x'746964696e677301'::bigint);
 END
 $$;
+COMMENT ON FUNCTION tidings._lock_source IS 'Called by the adapter';

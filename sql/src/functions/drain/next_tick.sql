@@ -60,3 +60,4 @@ BEGIN
     mark := tick.mark;
 END
 $$;
+COMMENT ON FUNCTION tidings._next_tick IS 'Called by the adapter';

@@ -36,3 +36,4 @@ BEGIN
     OFFSET skip;
 END
 $$;
+COMMENT ON FUNCTION tidings._open_batch IS 'Called by the adapter';

@@ -8,3 +8,4 @@ BEGIN
     FROM tidings._source AS s;
 END
 $$;
+COMMENT ON FUNCTION tidings._read_source IS 'Called by the adapter';

@@ -9,3 +9,4 @@ BEGIN
     ORDER BY v.id;
 END
 $$;
+COMMENT ON FUNCTION tidings._read_versions IS 'Called by the adapter';

@@ -10,8 +10,12 @@ BEGIN
             MESSAGE = format('%s cannot name a source', coalesce(to_json(left(name, 64))::text, 'NULL')),
             HINT = 'A source''s name has 1 to 255 bytes and no control character.';
     END IF;
-    UPDATE tidings._source AS s
-    SET name = set_source.name, incarnation = DEFAULT, parent = NULL, begins_after = s.acknowledged
+    UPDATE tidings._identity AS s
+    SET name = set_source.name, incarnation = DEFAULT, parent = NULL,
+        begins_after = (SELECT acknowledged FROM tidings._source)
     WHERE s.name <> set_source.name;
+    IF FOUND THEN
+        PERFORM tidings._become_original();
+    END IF;
 END
 $$;

@@ -16,9 +16,10 @@ BEGIN
                 ('apply_truncate', 'AFTER TRUNCATE', 'STATEMENT')
             ) AS t (name, event, level)
         WHERE NOT EXISTS (
-            SELECT FROM pg_trigger WHERE tgrelid = ('tidings.' || store.relation)::regclass AND tgname = t.name)
+            SELECT FROM pg_trigger WHERE tgrelid = ('tidings.' || store.relation)::regclass AND tgname = t.name
+                AND tgenabled IN ('O', 'A'))
     LOOP
-        EXECUTE format('CREATE TRIGGER %s %s ON tidings.%s FOR EACH %s EXECUTE FUNCTION tidings._%1$s()',
+        EXECUTE format('CREATE OR REPLACE TRIGGER %s %s ON tidings.%s FOR EACH %s EXECUTE FUNCTION tidings._%1$s()',
             missing.name, missing.event, missing.relation, missing.level);
     END LOOP;
     PERFORM tidings._guard_suspensions();
@@ -28,5 +29,8 @@ BEGIN
     END IF;
     REVOKE ALL ON ALL ROUTINES IN SCHEMA tidings FROM PUBLIC;
     PERFORM tidings._grant_store(to_regrole(quote_ident(role))) FROM tidings._authors;
+    PERFORM tidings.grant_adapter(a.grantee)
+    FROM pg_proc AS p, aclexplode(p.proacl) AS a
+    WHERE p.oid = 'tidings._lock_source'::regproc AND a.grantee <> p.proowner;
 END
 $$;

@@ -8,7 +8,7 @@ BEGIN
         'USAGE ON SCHEMA tidings',
         'SELECT, INSERT, UPDATE, DELETE ON tidings.notification_types, tidings.rules, tidings.rule_notifications',
         'SELECT ON tidings._authors, tidings._slot',
-        'SELECT ON tidings.rule_status, tidings.published_columns',
+        'SELECT ON tidings.status, tidings.rule_status, tidings.published_columns',
         'SELECT, UPDATE ON tidings._store_lock',
         'SELECT, INSERT, DELETE ON tidings._suspensions',
         'SELECT, INSERT, UPDATE, DELETE ON tidings._suspended_rules',
@@ -17,7 +17,8 @@ BEGIN
         'USAGE ON SEQUENCE tidings._serial',
         -- A function that runs with its caller's rights gives nothing away.
         (SELECT 'EXECUTE ON ROUTINE ' || string_agg(oid::regprocedure::text, ', ') FROM pg_proc
-         WHERE pronamespace = 'tidings'::regnamespace AND (NOT prosecdef OR proname IN ('_advertise', '_forget_rules')))
+         WHERE pronamespace = 'tidings'::regnamespace
+            AND (NOT prosecdef OR proname IN ('_advertise', '_forget_rules', '_read_status')))
     ] LOOP
         EXECUTE format('GRANT %s TO %s', privilege, author);
     END LOOP;

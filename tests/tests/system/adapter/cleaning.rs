@@ -1,8 +1,10 @@
 //! What the cleaner removes, and what it must not.
 
+use std::sync::atomic::{AtomicBool, Ordering};
+
 use tidings_tests::{Adapter, Broker, Database, rows};
 
-use super::{ids, kill, subscribe, until, until_acknowledged, watched};
+use super::{ids, kill, subscribe, until, until_acknowledged, watch, watched};
 
 const RING_BYTES: &str = "SELECT sum(pg_relation_size('tidings._outbox_' || slot)) FROM generate_series(0, 2) slot";
 
@@ -38,6 +40,45 @@ async fn the_ring_and_the_ticks_are_emptied_again_and_again_though_a_snapshot_st
         until(&database, RING_BYTES, "0").await;
     }
     until(&database, "SELECT count(*) <= 11 FROM tidings._ticks", "t").await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn every_table_is_emptied_under_steady_writers_and_an_old_transaction_without_vacuum() {
+    let database = watch(Database::private_with(Database::server_builder().setting("autovacuum", "off")).await).await;
+    let (broker, old) = (Broker::start(), database.connect().await);
+    rows(&old, "BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT pg_current_xact_id(); TABLE tidings.status").await;
+    let _adapter = Adapter::start_with(&database.url(), &broker.url(), &["--grace", "1s"]);
+    // TRUNCATE gives a table a new file, and UPDATE gives a row a new place.
+    let tables = "FROM pg_class WHERE relnamespace = 'tidings'::regnamespace AND relkind = 'r'";
+    let ring = "relname ~ '^_(outbox|ticks)_'";
+    let files = database.rows(&format!("SELECT array_agg(relfilenode) {tables} AND {ring}")).await.remove(0);
+    let others = format!(
+        "SELECT relname, query_to_xml(format('SELECT ctid FROM %s', oid::regclass), false, true, '') {tables}
+         AND NOT {ring} ORDER BY 1"
+    );
+    let unchanged = database.rows(&others).await;
+
+    let done = AtomicBool::new(false);
+    let write = async || {
+        let writer = database.connect().await;
+        while !done.load(Ordering::Relaxed) {
+            let insert = "BEGIN; INSERT INTO t VALUES (pg_current_xact_id()::text::int); SELECT pg_sleep(0.02); COMMIT";
+            rows(&writer, insert).await;
+        }
+    };
+    let observe = async {
+        until(&database, &format!("SELECT count(*) {tables} AND relfilenode = ANY ('{files}')"), "0").await;
+        done.store(true, Ordering::Relaxed);
+    };
+    tokio::join!(write(), write(), write(), observe);
+
+    assert_eq!(database.rows(&others).await, unchanged, "a table outside the ring was written");
+    let mut committed: Vec<i32> =
+        database.rows("SELECT id FROM t").await.iter().map(|id| id.parse().unwrap()).collect();
+    let mut delivered = ids(&mut subscribe(&broker, "t").await, committed.len()).await;
+    committed.sort_unstable();
+    delivered.sort_unstable();
+    assert_eq!(delivered, committed);
 }
 
 #[tokio::test]

@@ -104,15 +104,3 @@ async fn the_databases_own_defaults_do_not_matter() {
     }
     assert_eq!(rows(&writer, "SELECT settings FROM seen").await, ["read committed, on"; 5]);
 }
-
-#[tokio::test]
-async fn a_role_that_may_only_execute_functions_can_drain_and_clean() {
-    let (database, broker) = (watched().await, Broker::start());
-    let role = database.create_role("adapter");
-    database.execute(&format!("GRANT USAGE ON SCHEMA tidings TO {role}; INSERT INTO t VALUES (1)")).await;
-    database.execute(&format!("GRANT EXECUTE ON ALL FUNCTIONS IN SCHEMA tidings TO {role}")).await;
-
-    let _adapter = Adapter::start_with(&database.url_as(&role), &broker.url(), &["--no-install", "--grace", "0s"]);
-    assert_eq!(ids(&mut subscribe(&broker, "t").await, 1).await, [1]);
-    super::until(&database, "SELECT count(*) FROM tidings._ring", "0").await;
-}

@@ -1,10 +1,8 @@
-//! Copies and restores of a database.
+//! Copies of a database, and the names of sources.
 
-use futures_util::StreamExt;
-use tidings_client::{Message, Messages, Notice};
-use tidings_tests::{Adapter, Broker, Database, Signal, connect, in_time, rows};
+use tidings_tests::{Adapter, Broker, Database, Signal, connect, rows, tidings};
 
-use super::{Row, ids, kill, next, subscribe, until, until_acknowledged, watch, watched};
+use super::{Row, ids, next, story, subscribe, until_acknowledged, watch, watched};
 
 /// Drains one event, then copies the database within its server. Gives the copy's URL.
 async fn copy_after_one_event(database: &Database, broker: &Broker) -> String {
@@ -19,24 +17,8 @@ async fn copy_after_one_event(database: &Database, broker: &Broker) -> String {
     database.server().url(owner, &format!("{name}_copy"))
 }
 
-/// The next events as `sequence:id`, and the forks between them as `fork after sequence`.
-async fn story(messages: &mut Messages<Row>, count: usize) -> Vec<String> {
-    let mut told = Vec::new();
-    while told.len() < count {
-        match in_time("a message arrives", messages.next()).await.unwrap().unwrap() {
-            Message::Event(event) => told.push(format!("{}:{}", event.position.sequence, event.data.id)),
-            Message::Notice(Notice::Fork { parent, .. }) => {
-                told.push(format!("fork after {}", parent.unwrap().sequence))
-            }
-            Message::Notice(Notice::Ready | Notice::Cursor) => {}
-            Message::Notice(other) => panic!("{other}"),
-        }
-    }
-    told
-}
-
 #[tokio::test]
-async fn a_copy_that_gave_the_same_number_to_another_event_forks() {
+async fn a_copy_that_replaces_its_original_and_gave_the_same_number_to_another_event_forks() {
     let (database, broker) = (watched().await, Broker::start());
     let copy_url = copy_after_one_event(&database, &broker).await;
     let mut messages = subscribe(&broker, "t").await.with_notices();
@@ -44,6 +26,7 @@ async fn a_copy_that_gave_the_same_number_to_another_event_forks() {
     database.execute("INSERT INTO t VALUES (2)").await;
     assert_eq!(story(&mut messages, 2).await, ["1:1", "2:2"]);
     original.kill();
+    database.server().sql("postgres", &format!("DROP DATABASE {} WITH (FORCE)", database.name())).unwrap();
 
     // Only the mark tells the copy's event 2 from the one that the broker has.
     let copy = connect(&copy_url).await.unwrap();
@@ -54,22 +37,40 @@ async fn a_copy_that_gave_the_same_number_to_another_event_forks() {
 }
 
 #[tokio::test]
-async fn a_copy_beside_its_original_is_refused_until_it_is_renamed() {
+async fn a_copy_in_the_same_cluster_is_refused_until_it_is_renamed_though_the_originals_adapter_is_down() {
     let (database, broker) = (watched().await, Broker::start());
     let copy_url = copy_after_one_event(&database, &broker).await;
-    let mut original = Adapter::start(&database, &broker);
-    original.process().wait_for_stderr("draining source");
     let copy = connect(&copy_url).await.unwrap();
     rows(&copy, "INSERT INTO t VALUES (20)").await;
 
     let mut adapter = Adapter::start_with(&copy_url, &broker.url(), &[]);
     adapter.process().finish().exits_with(1).says("SELECT tidings.set_source(");
+    assert!(tidings(&["doctor", "--database", &copy_url]).run().stdout.contains("[copy]"));
+    let _original = Adapter::start(&database, &broker);
+    database.execute("INSERT INTO t VALUES (2)").await;
     let mut events = subscribe::<Row>(&broker, "t").await;
-    assert_eq!(ids(&mut events, 1).await, [1]);
+    assert_eq!(ids(&mut events, 2).await, [1, 2]);
+
     rows(&copy, "SELECT tidings.set_source('staging')").await;
     adapter.restart();
     let event = next(&mut events).await;
     assert_eq!((&*event.source, event.data.id), ("staging", 20));
+}
+
+#[tokio::test]
+async fn a_copy_in_another_cluster_is_refused_while_the_originals_adapter_runs() {
+    let (mut database, broker) = (watch(Database::private().await).await, Broker::start());
+    let copy = database.server_mut().disk_copy().unwrap();
+    let copy = database.on(copy);
+    database.server_mut().start().unwrap();
+    let mut original = Adapter::start(&database, &broker);
+    original.process().wait_for_stderr("draining source");
+    copy.execute("INSERT INTO t VALUES (20)").await;
+
+    Adapter::start(&copy, &broker).process().finish().exits_with(1).says("SELECT tidings.set_source(");
+
+    database.execute("INSERT INTO t VALUES (1)").await;
+    assert_eq!(story(&mut subscribe(&broker, "t").await.with_notices(), 1).await, ["1:1"]);
 }
 
 #[tokio::test]
@@ -85,26 +86,4 @@ async fn a_running_adapter_follows_a_new_source_name() {
     database.execute("SELECT tidings.set_source('o''shop'); INSERT INTO t VALUES (2)").await;
     let event = next(&mut events).await;
     assert_eq!((&*event.source, event.data.id), ("o'shop", 2));
-}
-
-#[tokio::test]
-async fn a_dump_restored_into_a_younger_cluster_delivers_its_pending_and_new_events() {
-    let (database, broker) = (watch(Database::private().await).await, Broker::start());
-    let burn = "DO $$ BEGIN FOR i IN 1..3000 LOOP PERFORM pg_current_xact_id(); COMMIT; END LOOP; END $$";
-    database.execute(burn).await;
-    let mut adapter = Adapter::start(&database, &broker);
-    let mut messages = subscribe(&broker, "t").await.with_notices();
-    database.execute("INSERT INTO t VALUES (1)").await;
-    until_acknowledged(&database, 1).await;
-    kill(&mut adapter, &database).await;
-    database.execute("INSERT INTO t VALUES (2)").await;
-
-    let restored = Database::private().await;
-    restored.psql(&database.client("pg_dump").run().success().stdout).run().success();
-    restored.execute("INSERT INTO t VALUES (3)").await;
-    let _adapter = Adapter::start_with(&restored.url(), &broker.url(), &["--grace", "0s"]);
-    assert_eq!(story(&mut messages, 3).await, ["1:1", "2:2", "3:3"]);
-    restored.execute("INSERT INTO t VALUES (4)").await;
-    assert_eq!(story(&mut messages, 1).await, ["4:4"]);
-    until(&restored, "SELECT count(*) FROM tidings._ring", "0").await;
 }

@@ -6,14 +6,19 @@ mod cleaning;
 mod commands;
 mod crashes;
 mod delivery;
+mod doctor;
 mod forks;
+mod installation;
+mod restores;
 mod resuming;
 mod scale;
+mod status;
+mod takeover;
 mod types;
 
 use futures_util::StreamExt;
 use serde::Deserialize;
-use tidings_client::{Client, Event, Start, Subscription};
+use tidings_client::{Client, Event, Message, Messages, Notice, Start, Subscription};
 use tidings_tests::{Adapter, Broker, Database, eventually, in_time};
 
 #[derive(Debug, Deserialize)]
@@ -57,6 +62,22 @@ async fn take(events: &mut Subscription<Row>, count: usize) -> Vec<Event<Row>> {
 /// The `id` attributes of the next events.
 async fn ids(events: &mut Subscription<Row>, count: usize) -> Vec<i32> {
     take(events, count).await.iter().map(|event| event.data.id).collect()
+}
+
+/// The next events as `sequence:id`, and the forks between them as `fork after sequence`.
+async fn story(messages: &mut Messages<Row>, count: usize) -> Vec<String> {
+    let mut told = Vec::new();
+    while told.len() < count {
+        match in_time("a message arrives", messages.next()).await.unwrap().unwrap() {
+            Message::Event(event) => told.push(format!("{}:{}", event.position.sequence, event.data.id)),
+            Message::Notice(Notice::Fork { parent, .. }) => {
+                told.push(format!("fork after {}", parent.unwrap().sequence))
+            }
+            Message::Notice(Notice::Ready | Notice::Cursor) => {}
+            Message::Notice(other) => panic!("{other}"),
+        }
+    }
+    told
 }
 
 /// Waits until a query gives this one row.

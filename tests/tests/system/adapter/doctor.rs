@@ -1,0 +1,110 @@
+//! `tidings doctor` finds each fault, and its advice mends it.
+
+use serde_json::Value;
+use tidings_tests::{Adapter, Broker, Database, rows, tidings};
+
+use super::{
+    installation::{adapter_role, downgrade},
+    until, watched,
+};
+
+/// The findings, once the exit status has been seen to agree with them.
+fn findings(url: &str) -> Vec<Value> {
+    let outcome = tidings(&["doctor", "--json", "--database", url]).run();
+    assert!(!outcome.stdout.is_empty(), "{}", outcome.stderr);
+    let findings = outcome.json()["findings"].as_array().unwrap().clone();
+    outcome.exits_with(i32::from(!findings.is_empty()));
+    findings
+}
+
+fn checks(url: &str) -> Vec<String> {
+    findings(url).iter().map(|finding| finding["check"].as_str().unwrap().to_owned()).collect()
+}
+
+/// Expects `check` to find something, follows all advice, and expects health.
+async fn mend(database: &Database, url: &str, check: &str) {
+    let found = findings(url);
+    assert!(found.iter().any(|finding| finding["check"] == check), "no finding of {check} in {found:?}");
+    for fix in found.iter().map(|finding| finding["fix"].as_str().unwrap()) {
+        if fix.contains("`tidings install`") {
+            tidings(&["install", "--database", &database.url()]).run().success();
+        } else {
+            database.execute(fix).await;
+        }
+    }
+    assert_eq!(findings(url), [Value::Null; 0], "after {found:?}");
+}
+
+/// A healthy database, and what keeps it so.
+async fn drained() -> (Database, (Adapter, Broker)) {
+    let (database, broker) = (watched().await, Broker::start());
+    let mut adapter = Adapter::start(&database, &broker);
+    adapter.process().wait_for_stderr("draining source");
+    (database, (adapter, broker))
+}
+
+#[tokio::test]
+async fn doctor_mends_triggers_and_rules() {
+    let (database, _running) = drained().await;
+    let drop_trigger = "DO $$ BEGIN
+        EXECUTE (SELECT format('DROP TRIGGER %I ON t', min(tgname::text)) FROM pg_trigger WHERE tgrelid = 't'::regclass);
+        END $$";
+    for (damage, check) in [
+        ("ALTER TABLE t DISABLE TRIGGER USER", "rule"),
+        (drop_trigger, "rule"),
+        ("ALTER TABLE tidings.rules DISABLE TRIGGER apply_rule", "trigger"),
+        ("DROP TRIGGER check_rule ON tidings.rules", "trigger"),
+        ("DROP TABLE t CASCADE", "rule"),
+    ] {
+        database.execute(damage).await;
+        mend(&database, &database.url(), check).await;
+    }
+}
+
+#[tokio::test]
+async fn doctor_mends_missing_rights() {
+    let (database, _running) = drained().await;
+    let stranger = database.url_as(&database.create_role("stranger"));
+    mend(&database, &stranger, "rights").await;
+    tidings(&["doctor", "--database", &stranger]).run().success().says("not checked");
+
+    let adapter = adapter_role(&database).await;
+    database.execute(&format!("REVOKE ALL ON FUNCTION tidings._clean FROM {adapter}")).await;
+    mend(&database, &database.url_as(&adapter), "rights").await;
+
+    let author = database.create_role("author");
+    database.execute(&format!("SELECT tidings.grant_author('{author}')")).await;
+    assert!(checks(&database.url()).is_empty());
+    database.execute(&format!("REVOKE ALL ON tidings._outbox_1 FROM {author}")).await;
+    mend(&database, &database.url(), "rights").await;
+}
+
+#[tokio::test]
+async fn doctor_finds_a_missing_and_an_outdated_schema() {
+    let empty = Database::new().await;
+    let outcome = tidings(&["doctor", "--database", &empty.url()]).run().exits_with(1);
+    assert_eq!(outcome.stdout, "[schema] this release of Tidings is not installed\n  fix: run `tidings install`\n");
+    tidings(&["install", "--database", &empty.url()]).run().success();
+    assert_eq!(checks(&empty.url()), ["adapter"]);
+
+    let (database, _running) = drained().await;
+    downgrade(&database).await;
+    mend(&database, &database.url(), "schema").await;
+}
+
+#[tokio::test]
+async fn doctor_finds_no_adapter_and_a_backlog_until_events_flow() {
+    let (database, mut broker) = (watched().await, Broker::start());
+    broker.kill();
+    database.execute("INSERT INTO t VALUES (1)").await;
+    assert_eq!(checks(&database.url()), ["adapter", "backlog"]);
+
+    let mut adapter = Adapter::start(&database, &broker);
+    adapter.process().wait_for_stderr("trying again");
+    rows(&database.connect().await, "UPDATE tidings._outbox_0 SET at = at - interval '2 minutes'").await;
+    assert_eq!(checks(&database.url()), ["backlog"]);
+
+    broker.restart();
+    until(&database, "SELECT backlog_events FROM tidings.status", "0").await;
+    assert!(checks(&database.url()).is_empty());
+}
