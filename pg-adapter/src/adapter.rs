@@ -87,10 +87,10 @@ impl Adapter<'_> {
 
     /// Waits for the lease, and works for as long as it lasts.
     async fn session(&mut self) -> Result<(), Error> {
-        let mut lease = Lease::open(&self.config.database).await?;
+        let (mut lease, outbox) = Lease::open(&self.config.database).await?;
         loop {
             if let Some(holder) = lease.try_take().await? {
-                return lease.hold(self.work(holder)).await;
+                return lease.hold(self.work(outbox, holder)).await;
             }
             self.enter("another adapter drains this database; waiting to take over".into(), false);
             if self.stop.run_until_cancelled(sleep(LONGEST_PAUSE / 2)).await.is_none() {
@@ -100,8 +100,7 @@ impl Adapter<'_> {
     }
 
     /// Trouble with the broker does not end this, so a waiting adapter does not take turns with this one.
-    async fn work(&mut self, holder: i32) -> Result<(), Error> {
-        let mut outbox = Outbox::open(self.config.database.connect().await?).await?;
+    async fn work(&mut self, mut outbox: Outbox, holder: i32) -> Result<(), Error> {
         outbox.take_over(holder).await?;
         outbox.check_original().await?;
         outbox.settle_restore().await?;

@@ -11,8 +11,9 @@ use crate::{Database, Error, error::version_fix, install::check_schema};
 const BACKLOG_AGE: Duration = Duration::from_mins(1);
 
 /// Checks that need an author's rights. Each query gives a problem and its fix in each row.
-const STORE_CHECKS: [(&str, &str); 3] = [
+const STORE_CHECKS: [(&str, &str); 4] = [
     ("rule", include_str!("doctor/rules.sql")),
+    ("errors", include_str!("doctor/errors.sql")),
     ("trigger", include_str!("doctor/triggers.sql")),
     ("rights", include_str!("doctor/authors.sql")),
 ];
@@ -49,7 +50,7 @@ pub async fn examine(database: &Database) -> Result<Report, Error> {
             report.add("pooler", "a pooler shares this connection's session, and the adapter needs its own", fix);
             database.connect().await?
         }
-        connection => connection?,
+        sessions => sessions?.0,
     };
     let client = &connection.client;
     if !report.check_installation(client).await? {

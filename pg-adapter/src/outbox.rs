@@ -1,6 +1,6 @@
 //! The drain's SQL functions, as Rust. The adapter reaches the database through these alone, and touches no table.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use futures_util::{Stream, StreamExt, TryStreamExt, future, stream};
 use tidings_model::{Incarnation, Mark, Position, record::MAX_EVENT_BYTES};
@@ -10,7 +10,7 @@ use tokio_util::sync::WaitForCancellationFutureOwned;
 use crate::{Error, database::Connection};
 
 /// Settings that the drain's correctness or liveness rests on, whatever the defaults of the database and the role.
-/// The server ends a batch that has not moved for five minutes, in case no later adapter has the right to.
+/// The keepalives and the one timeout let the server end the session of an adapter that has vanished or is frozen.
 const SESSION: &str = "
     SET default_transaction_isolation = 'read committed';
     SET default_transaction_read_only = off;
@@ -20,15 +20,16 @@ const SESSION: &str = "
     SET idle_in_transaction_session_timeout = '5min';
     SET idle_session_timeout = 0;
     SET work_mem = '32MB';
-    SET tcp_keepalives_idle = 60;
-    SET tcp_user_timeout = '5min'";
+    SET tcp_keepalives_idle = 1;
+    SET tcp_keepalives_interval = 1;
+    SET tcp_keepalives_count = 3";
 
 /// The server gathers a page before it sends it, so this bounds its memory and the wait for the first row.
 const PAGE_ROWS: u64 = 4096;
 
 /// A session on a database that has the store.
 pub(crate) struct Outbox {
-    connection: Connection,
+    connection: Arc<Connection>,
     next_tick: Statement,
     open_batch: Statement,
     reading: bool,
@@ -74,7 +75,7 @@ pub(crate) struct StoredVersion {
 }
 
 impl Outbox {
-    pub async fn open(connection: Connection) -> Result<Self, Error> {
+    pub async fn open(connection: Arc<Connection>) -> Result<Self, Error> {
         let client = &connection.client;
         client.batch_execute(SESSION).await?;
         let next_tick = client.prepare("SELECT * FROM tidings._next_tick($1, $2, make_interval(secs => $3))").await?;

@@ -45,8 +45,9 @@ impl Database {
         Ok(connect::to_primary(&self.0).await?.0)
     }
 
-    /// A connection that has passed [`Self::check_session`], and so may hold locks and settings.
-    pub(crate) async fn connect_session(&self) -> Result<Connection, Error> {
+    /// A connection that has passed [`Self::check_session`], and so may hold locks and settings. A second one comes with
+    /// it, unless the role or the pool allows only one.
+    pub(crate) async fn connect_session(&self) -> Result<(Connection, Option<Connection>), Error> {
         session::open(&self.0).await
     }
 }

@@ -24,8 +24,8 @@ const ROUNDS: u32 = 5;
 
 const PROCESS: &str = "SELECT pg_catalog.pg_backend_pid()";
 
-/// A connection whose session is its own.
-pub async fn open(settings: &Settings) -> Result<Connection, Error> {
+/// A connection whose session is its own, and a second to the same host if there is room for one.
+pub async fn open(settings: &Settings) -> Result<(Connection, Option<Connection>), Error> {
     let start = Instant::now();
     let (connection, host) = to_primary(settings).await?;
     let own = connection.ask(PROCESS).await?;
@@ -47,5 +47,5 @@ pub async fn open(settings: &Settings) -> Result<Connection, Error> {
             return Err(Error::Pooler);
         }
     }
-    Ok(connection)
+    Ok((connection, witness))
 }

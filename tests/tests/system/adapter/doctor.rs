@@ -62,6 +62,20 @@ async fn doctor_mends_triggers_and_rules() {
 }
 
 #[tokio::test]
+async fn doctor_reports_skipped_errors_until_they_are_cleared() {
+    let (database, _running) = drained().await;
+    let rule = "SELECT tidings.notify_when('Ratio', 't', 'AFTER INSERT', 'SELECT 10 / NEW.id AS ratio');
+        UPDATE tidings.rules SET on_error = 'skip' WHERE name = 'Ratio'";
+    database.execute(rule).await;
+    for _ in 0..2 {
+        database.execute("DELETE FROM t; INSERT INTO t VALUES (0)").await;
+        let problem = findings(&database.url())[0]["problem"].to_string();
+        assert!(problem.contains("Ratio") && problem.contains("division by zero"), "{problem}");
+        mend(&database, &database.url(), "errors").await;
+    }
+}
+
+#[tokio::test]
 async fn doctor_mends_missing_rights() {
     let (database, _running) = drained().await;
     let stranger = database.url_as(&database.create_role("stranger"));
