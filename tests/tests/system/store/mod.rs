@@ -4,6 +4,7 @@ mod actions;
 mod errors;
 mod install;
 mod languages;
+mod recipes;
 mod refusals;
 mod rights;
 mod rules;

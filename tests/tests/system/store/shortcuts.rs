@@ -150,7 +150,7 @@ async fn the_examples_in_the_reference_work() {
          INSERT INTO products VALUES ('NES206', 500, 400)"
     ))
     .await;
-    for block in include_str!("../../../../docs/rules.md").split("```sql").skip(1) {
+    for block in include_str!("../../../../docs/rules-reference.md").split("```sql").skip(1) {
         database.execute(block.split_once("```").unwrap().0).await;
     }
 
