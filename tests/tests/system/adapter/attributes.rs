@@ -141,7 +141,8 @@ async fn awkward_names_and_extreme_values_arrive_and_can_be_filtered() {
 async fn a_megabyte_of_text_and_json_with_line_breaks_arrive_when_another_column_changes() {
     let (database, broker, _adapter) = running(
         r#"CREATE TABLE t (n int, j json, p point, body text);
-           INSERT INTO t SELECT 0, E'{"a":\n 1}', '(1,2)', string_agg(md5(g::text), '') FROM generate_series(1, 32768) g;
+           INSERT INTO t SELECT 0, E'{"a":\n 1}', '(1,2)', string_agg(md5(g::text), '')
+           FROM generate_series(1, 32768) g;
            SELECT tidings.watch('t', columns => '{n,j,p,body}'); UPDATE t SET n = 1"#,
     )
     .await;

@@ -147,7 +147,7 @@ async fn unwatch_removes_the_rule_and_the_type_even_after_a_rename_or_a_drop() {
 async fn the_examples_in_the_reference_work() {
     let database = store(&format!(
         "{SHOP}; CREATE TABLE products (productId varchar, unitsInStock int, threshold int);
-         INSERT INTO products VALUES ('NES206', 500, 400)"
+         CREATE TABLE purchases (product varchar); INSERT INTO products VALUES ('NES206', 500, 400)"
     ))
     .await;
     for block in include_str!("../../../../docs/rules-reference.md").split("```sql").skip(1) {

@@ -136,7 +136,8 @@ async fn a_watch_loses_dropped_columns_and_gains_none() {
         ))
         .await;
 
-        let migration = "ALTER TABLE t DROP note, ADD secret text, ALTER n TYPE numeric; ALTER TABLE t RENAME n TO m";
+        let migration = "ALTER TABLE t DROP note, ADD secret text DEFAULT 'x', ALTER n TYPE numeric;
+            ALTER TABLE t RENAME n TO m";
         migrate(&database, "t", migration).await;
         migrate(&database, "t", "").await;
 
