@@ -22,17 +22,20 @@ ALTER TABLE ONLY tidings._authors
 ALTER TABLE ONLY tidings._authors
     ADD CONSTRAINT _authors_schema_key UNIQUE (schema);
 
+ALTER TABLE ONLY tidings._identity
+    ADD CONSTRAINT _identity_pkey PRIMARY KEY (singleton);
+
 ALTER TABLE ONLY tidings._migrations
     ADD CONSTRAINT _migrations_pkey PRIMARY KEY (version);
+
+ALTER TABLE ONLY tidings._original
+    ADD CONSTRAINT _original_pkey PRIMARY KEY (cluster);
 
 ALTER TABLE ONLY tidings._rule_counts
     ADD CONSTRAINT _rule_counts_pkey PRIMARY KEY (rule_id);
 
 ALTER TABLE ONLY tidings._rule_errors
     ADD CONSTRAINT _rule_errors_pkey PRIMARY KEY (rule_id, slot);
-
-ALTER TABLE ONLY tidings._source
-    ADD CONSTRAINT _source_pkey PRIMARY KEY (singleton);
 
 ALTER TABLE ONLY tidings._store_lock
     ADD CONSTRAINT _store_lock_pkey PRIMARY KEY (changes);
@@ -125,6 +128,36 @@ ALTER TABLE tidings.rules ALTER COLUMN _id ADD GENERATED ALWAYS AS IDENTITY (
     CACHE 1
 );
 
+COMMENT ON FUNCTION tidings._acknowledge(of_incarnation bigint, sequence bigint) IS 'Called by the adapter';
+
+COMMENT ON FUNCTION tidings._clean(grace interval) IS 'Called by the adapter';
+
+COMMENT ON FUNCTION tidings._copy_of() IS 'Called by the adapter';
+
+COMMENT ON FUNCTION tidings._fork(old_incarnation bigint) IS 'Called by the adapter';
+
+COMMENT ON FUNCTION tidings._locate(wanted bigint, OUT sequence bigint, OUT mark bigint, OUT after_tick bigint) IS 'Called by the adapter';
+
+COMMENT ON FUNCTION tidings._lock_holders(last_byte integer) IS 'Called by the adapter';
+
+COMMENT ON FUNCTION tidings._lock_source() IS 'Called by the adapter';
+
+COMMENT ON FUNCTION tidings._next_tick(after bigint, known_digest bigint, patience interval, OUT digest bigint, OUT id bigint, OUT first bigint, OUT count bigint, OUT mark bigint) IS 'Called by the adapter';
+
+COMMENT ON FUNCTION tidings._open_batch(tick_id bigint, skip bigint, max_bytes integer) IS 'Called by the adapter';
+
+COMMENT ON FUNCTION tidings._read_source(OUT name text, OUT incarnation bigint, OUT parent bigint, OUT begins_after bigint, OUT acknowledged bigint) IS 'Called by the adapter';
+
+COMMENT ON FUNCTION tidings._read_status(OUT source text, OUT incarnation text, OUT schema_version integer, OUT adapter_connected boolean, OUT backlog_events bigint, OUT backlog_age interval, OUT outbox_bytes bigint) IS 'Called by the adapter';
+
+COMMENT ON FUNCTION tidings._read_versions() IS 'Called by the adapter';
+
+COMMENT ON FUNCTION tidings._schema_version() IS 'Called by the adapter';
+
+COMMENT ON FUNCTION tidings._settle_restore() IS 'Called by the adapter';
+
+COMMENT ON FUNCTION tidings._take_over(holder integer) IS 'Called by the adapter';
+
 COMMENT ON SCHEMA tidings_rules IS 'Rules compiled by Tidings. Change them through tidings.rules.';
 
 CREATE CONSTRAINT TRIGGER resumed_before_commit AFTER INSERT OR UPDATE ON tidings._suspensions DEFERRABLE INITIALLY DEFERRED FOR EACH ROW EXECUTE FUNCTION tidings._refuse_commit();
@@ -137,6 +170,8 @@ CREATE FUNCTION tidings._accesses(tree text) RETURNS TABLE(relation regclass, pr
 CREATE FUNCTION tidings._acknowledge(of_incarnation bigint, sequence bigint) RETURNS boolean
     LANGUAGE plpgsql SECURITY DEFINER
     SET search_path TO 'pg_catalog', 'pg_temp'
+    SET enable_seqscan TO 'off'
+    SET jit TO 'off'
 
 CREATE FUNCTION tidings._acting_author(OUT id integer, OUT owner name, OUT schema name) RETURNS record
     LANGUAGE plpgsql STABLE
@@ -190,6 +225,10 @@ CREATE FUNCTION tidings._base_type(INOUT type oid, OUT modifier integer, OUT kin
     LANGUAGE sql STABLE
     SET search_path TO 'pg_catalog', 'pg_temp'
 
+CREATE FUNCTION tidings._become_original() RETURNS void
+    LANGUAGE sql
+    SET search_path TO 'pg_catalog', 'pg_temp'
+
 CREATE FUNCTION tidings._begin_change() RETURNS trigger
     LANGUAGE plpgsql
     SET search_path TO 'pg_catalog', 'pg_temp'
@@ -212,6 +251,14 @@ CREATE FUNCTION tidings._changed_query(rule tidings.rules, relation regclass) RE
 
 CREATE FUNCTION tidings._check_columns(rule tidings.rules, relation regclass, function regprocedure) RETURNS void
     LANGUAGE plpgsql
+    SET search_path TO 'pg_catalog', 'pg_temp'
+
+CREATE FUNCTION tidings._check_delivered() RETURNS void
+    LANGUAGE plpgsql
+    SET search_path TO 'pg_catalog', 'pg_temp'
+
+CREATE FUNCTION tidings._check_installer(deed text) RETURNS void
+    LANGUAGE plpgsql STABLE
     SET search_path TO 'pg_catalog', 'pg_temp'
 
 CREATE FUNCTION tidings._check_name(subject text, name text) RETURNS void
@@ -299,6 +346,10 @@ CREATE FUNCTION tidings._compiled(author integer, rule_id integer) RETURNS TABLE
 
 CREATE FUNCTION tidings._compiled_relation(rule tidings.rules) RETURNS regclass
     LANGUAGE sql STABLE
+    SET search_path TO 'pg_catalog', 'pg_temp'
+
+CREATE FUNCTION tidings._copy_of() RETURNS text
+    LANGUAGE sql STABLE SECURITY DEFINER
     SET search_path TO 'pg_catalog', 'pg_temp'
 
 CREATE FUNCTION tidings._counts_firings(action oid) RETURNS boolean
@@ -484,6 +535,10 @@ CREATE FUNCTION tidings._is_intact(rule tidings.rules) RETURNS boolean
     LANGUAGE sql
     SET search_path TO 'pg_catalog', 'pg_temp'
 
+CREATE FUNCTION tidings._is_restored(tick tidings._ticks) RETURNS boolean
+    LANGUAGE sql STABLE
+    SET search_path TO 'pg_catalog', 'pg_temp'
+
 CREATE FUNCTION tidings._is_spent(id integer) RETURNS boolean
     LANGUAGE sql STABLE
     SET search_path TO 'pg_catalog', 'pg_temp'
@@ -495,6 +550,10 @@ CREATE FUNCTION tidings._is_suspended(rule tidings.rules) RETURNS boolean
 
 CREATE FUNCTION tidings._locate(wanted bigint, OUT sequence bigint, OUT mark bigint, OUT after_tick bigint) RETURNS record
     LANGUAGE plpgsql STABLE SECURITY DEFINER
+    SET search_path TO 'pg_catalog', 'pg_temp'
+
+CREATE FUNCTION tidings._lock_holders(last_byte integer) RETURNS SETOF integer
+    LANGUAGE sql
     SET search_path TO 'pg_catalog', 'pg_temp'
 
 CREATE FUNCTION tidings._lock_source() RETURNS boolean
@@ -580,6 +639,18 @@ CREATE FUNCTION tidings._read_source(OUT name text, OUT incarnation bigint, OUT 
     LANGUAGE plpgsql STABLE SECURITY DEFINER
     SET search_path TO 'pg_catalog', 'pg_temp'
 
+CREATE FUNCTION tidings._read_status(OUT source text, OUT incarnation text, OUT schema_version integer, OUT adapter_connected boolean, OUT backlog_events bigint, OUT backlog_age interval, OUT outbox_bytes bigint) RETURNS record
+    LANGUAGE plpgsql STABLE SECURITY DEFINER
+    SET search_path TO 'pg_catalog', 'pg_temp'
+    SET enable_seqscan TO 'off'
+    SET enable_bitmapscan TO 'off'
+    SET enable_sort TO 'off'
+    SET enable_hashagg TO 'off'
+    SET enable_memoize TO 'off'
+    SET jit TO 'off'
+    SET max_parallel_workers_per_gather TO '0'
+    SET plan_cache_mode TO 'force_generic_plan'
+
 CREATE FUNCTION tidings._read_versions() RETURNS TABLE(id integer, type text, definition text, advertised boolean, publishes text)
     LANGUAGE plpgsql STABLE SECURITY DEFINER
     SET search_path TO 'pg_catalog', 'pg_temp'
@@ -641,6 +712,10 @@ CREATE FUNCTION tidings._row_fields(query text) RETURNS TABLE(place integer, par
 
 CREATE FUNCTION tidings._rules_on(relation regclass) RETURNS SETOF tidings.rules
     LANGUAGE sql STABLE
+    SET search_path TO 'pg_catalog', 'pg_temp'
+
+CREATE FUNCTION tidings._schema_version() RETURNS integer
+    LANGUAGE sql STABLE SECURITY DEFINER
     SET search_path TO 'pg_catalog', 'pg_temp'
 
 CREATE FUNCTION tidings._search_path(path name[]) RETURNS text
@@ -708,6 +783,10 @@ CREATE FUNCTION tidings._table_of(rule tidings.rules) RETURNS regclass
     LANGUAGE sql
     SET search_path TO 'pg_catalog', 'pg_temp'
 
+CREATE FUNCTION tidings._take_over(holder integer) RETURNS boolean
+    LANGUAGE plpgsql
+    SET search_path TO 'pg_catalog', 'pg_temp'
+
 CREATE FUNCTION tidings._tokens(sql text) RETURNS TABLE(place integer, start integer, token text, kind text, name text, depth integer, space text)
     LANGUAGE plpgsql IMMUTABLE STRICT
     SET search_path TO 'pg_catalog', 'pg_temp'
@@ -754,6 +833,10 @@ CREATE FUNCTION tidings._written_queries(rule tidings.rules) RETURNS TABLE(part 
     LANGUAGE sql STABLE
     SET search_path TO 'pg_catalog', 'pg_temp'
 
+CREATE FUNCTION tidings.clear_errors(rule text) RETURNS void
+    LANGUAGE plpgsql
+    SET search_path TO 'pg_catalog', 'pg_temp'
+
 CREATE FUNCTION tidings.disable_after(firings bigint) RETURNS void
     LANGUAGE plpgsql
     SET search_path TO 'pg_catalog', 'pg_temp'
@@ -761,6 +844,10 @@ CREATE FUNCTION tidings.disable_after(firings bigint) RETURNS void
 
 CREATE FUNCTION tidings.drop_rule(name text, if_exists boolean DEFAULT false) RETURNS void
     LANGUAGE plpgsql
+    SET search_path TO 'pg_catalog', 'pg_temp'
+
+CREATE FUNCTION tidings.grant_adapter(role regrole) RETURNS void
+    LANGUAGE plpgsql STRICT
     SET search_path TO 'pg_catalog', 'pg_temp'
 
 CREATE FUNCTION tidings.grant_author(role regrole) RETURNS void
@@ -798,6 +885,11 @@ CREATE INDEX _outbox_1_xid_serial_idx ON tidings._outbox_1 USING btree (xid, ser
 CREATE INDEX _outbox_2_xid_serial_idx ON tidings._outbox_2 USING btree (xid, serial);
 
 CREATE INDEX _type_versions_type_idx ON tidings._type_versions USING btree (type);
+
+CREATE MATERIALIZED VIEW tidings._restored AS
+ SELECT COALESCE(max(_ring.serial), (0)::bigint) AS serial
+   FROM tidings._ring
+  WITH NO DATA;
 
 CREATE POLICY owner ON tidings._rule_counts USING ((EXISTS ( SELECT
    FROM tidings._own_rules
@@ -846,9 +938,24 @@ CREATE TABLE tidings._authors (
     CONSTRAINT _authors_id_check CHECK (((id >= 0) AND (id <= 2000)))
 );
 
+CREATE TABLE tidings._identity (
+    singleton boolean DEFAULT true NOT NULL,
+    name text DEFAULT current_database() NOT NULL,
+    incarnation bigint DEFAULT uuid_hash_extended(gen_random_uuid(), (0)::bigint) NOT NULL,
+    parent bigint,
+    begins_after bigint DEFAULT 0 NOT NULL,
+    CONSTRAINT _identity_singleton_check CHECK (singleton)
+);
+
 CREATE TABLE tidings._migrations (
     version integer NOT NULL,
     applied_at timestamp with time zone DEFAULT now() NOT NULL
+);
+
+CREATE TABLE tidings._original (
+    cluster bigint NOT NULL,
+    database oid NOT NULL,
+    name name NOT NULL
 );
 
 CREATE TABLE tidings._outbox_0 (
@@ -894,18 +1001,6 @@ CREATE TABLE tidings._rule_errors (
 )
 WITH (fillfactor='10');
 
-CREATE TABLE tidings._source (
-    singleton boolean DEFAULT true NOT NULL,
-    name text DEFAULT current_database() NOT NULL,
-    incarnation bigint DEFAULT uuid_hash_extended(gen_random_uuid(), (0)::bigint) NOT NULL,
-    parent bigint,
-    begins_after bigint DEFAULT 0 NOT NULL,
-    acknowledged bigint DEFAULT 0 NOT NULL,
-    cleaned_tick bigint DEFAULT 0 NOT NULL,
-    rotated_at timestamp with time zone DEFAULT now() NOT NULL,
-    CONSTRAINT _source_singleton_check CHECK (singleton)
-);
-
 CREATE TABLE tidings._store_lock (
     changes bigint NOT NULL
 );
@@ -946,7 +1041,10 @@ CREATE TABLE tidings._ticks (
     at timestamp with time zone DEFAULT clock_timestamp() NOT NULL,
     slot smallint NOT NULL,
     next_slot smallint NOT NULL,
-    snapshot pg_snapshot NOT NULL
+    snapshot pg_snapshot NOT NULL,
+    acknowledged bigint DEFAULT 0 NOT NULL,
+    cleaned_tick bigint DEFAULT 0 NOT NULL,
+    rotated_at timestamp with time zone DEFAULT now() NOT NULL
 )
 PARTITION BY LIST (slot);
 
@@ -961,7 +1059,10 @@ CREATE TABLE tidings._ticks_0 (
     at timestamp with time zone DEFAULT clock_timestamp() NOT NULL,
     slot smallint NOT NULL,
     next_slot smallint NOT NULL,
-    snapshot pg_snapshot NOT NULL
+    snapshot pg_snapshot NOT NULL,
+    acknowledged bigint DEFAULT 0 NOT NULL,
+    cleaned_tick bigint DEFAULT 0 NOT NULL,
+    rotated_at timestamp with time zone DEFAULT now() NOT NULL
 );
 
 CREATE TABLE tidings._ticks_1 (
@@ -975,7 +1076,10 @@ CREATE TABLE tidings._ticks_1 (
     at timestamp with time zone DEFAULT clock_timestamp() NOT NULL,
     slot smallint NOT NULL,
     next_slot smallint NOT NULL,
-    snapshot pg_snapshot NOT NULL
+    snapshot pg_snapshot NOT NULL,
+    acknowledged bigint DEFAULT 0 NOT NULL,
+    cleaned_tick bigint DEFAULT 0 NOT NULL,
+    rotated_at timestamp with time zone DEFAULT now() NOT NULL
 );
 
 CREATE TABLE tidings._ticks_2 (
@@ -989,7 +1093,10 @@ CREATE TABLE tidings._ticks_2 (
     at timestamp with time zone DEFAULT clock_timestamp() NOT NULL,
     slot smallint NOT NULL,
     next_slot smallint NOT NULL,
-    snapshot pg_snapshot NOT NULL
+    snapshot pg_snapshot NOT NULL,
+    acknowledged bigint DEFAULT 0 NOT NULL,
+    cleaned_tick bigint DEFAULT 0 NOT NULL,
+    rotated_at timestamp with time zone DEFAULT now() NOT NULL
 );
 
 CREATE TABLE tidings._type_versions (
@@ -1090,6 +1197,16 @@ CREATE VIEW tidings._ring (
     data text
 );
 
+CREATE VIEW tidings._source (
+    name text,
+    incarnation bigint,
+    parent bigint,
+    begins_after bigint,
+    last_tick bigint,
+    acknowledged bigint,
+    cleaned_tick bigint
+);
+
 CREATE VIEW tidings.published_columns (
     relation text,
     column_name text,
@@ -1120,6 +1237,16 @@ CREATE VIEW tidings.rule_status (
     sources jsonb
 );
 
+CREATE VIEW tidings.status (
+    source text,
+    incarnation text,
+    schema_version integer,
+    adapter_connected boolean,
+    backlog_events bigint,
+    backlog_age interval,
+    outbox_bytes bigint
+);
+
 REVOKE ALL ON FUNCTION tidings._accesses(tree text) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION tidings._acknowledge(of_incarnation bigint, sequence bigint) FROM PUBLIC;
@@ -1148,6 +1275,8 @@ REVOKE ALL ON FUNCTION tidings._attributes_for(rule tidings.rules, type_name tex
 
 REVOKE ALL ON FUNCTION tidings._base_type(INOUT type oid, OUT modifier integer, OUT kind "char", OUT category "char", OUT built_in boolean) FROM PUBLIC;
 
+REVOKE ALL ON FUNCTION tidings._become_original() FROM PUBLIC;
+
 REVOKE ALL ON FUNCTION tidings._begin_change() FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION tidings._bind(query text, VARIADIC arguments text[]) FROM PUBLIC;
@@ -1159,6 +1288,10 @@ REVOKE ALL ON FUNCTION tidings._catalog_digest() FROM PUBLIC;
 REVOKE ALL ON FUNCTION tidings._changed_query(rule tidings.rules, relation regclass) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION tidings._check_columns(rule tidings.rules, relation regclass, function regprocedure) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION tidings._check_delivered() FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION tidings._check_installer(deed text) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION tidings._check_name(subject text, name text) FROM PUBLIC;
 
@@ -1201,6 +1334,8 @@ REVOKE ALL ON FUNCTION tidings._compile_source(rule tidings.rules, relation regc
 REVOKE ALL ON FUNCTION tidings._compiled(author integer, rule_id integer) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION tidings._compiled_relation(rule tidings.rules) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION tidings._copy_of() FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION tidings._counts_firings(action oid) FROM PUBLIC;
 
@@ -1288,11 +1423,15 @@ REVOKE ALL ON FUNCTION tidings._installer() FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION tidings._is_intact(rule tidings.rules) FROM PUBLIC;
 
+REVOKE ALL ON FUNCTION tidings._is_restored(tick tidings._ticks) FROM PUBLIC;
+
 REVOKE ALL ON FUNCTION tidings._is_spent(id integer) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION tidings._is_suspended(rule tidings.rules) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION tidings._locate(wanted bigint, OUT sequence bigint, OUT mark bigint, OUT after_tick bigint) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION tidings._lock_holders(last_byte integer) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION tidings._lock_source() FROM PUBLIC;
 
@@ -1324,6 +1463,8 @@ REVOKE ALL ON FUNCTION tidings._rank_triggers(relation regclass) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION tidings._read_source(OUT name text, OUT incarnation bigint, OUT parent bigint, OUT begins_after bigint, OUT acknowledged bigint) FROM PUBLIC;
 
+REVOKE ALL ON FUNCTION tidings._read_status(OUT source text, OUT incarnation text, OUT schema_version integer, OUT adapter_connected boolean, OUT backlog_events bigint, OUT backlog_age interval, OUT outbox_bytes bigint) FROM PUBLIC;
+
 REVOKE ALL ON FUNCTION tidings._read_versions() FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION tidings._readable(query text) FROM PUBLIC;
@@ -1354,6 +1495,8 @@ REVOKE ALL ON FUNCTION tidings._row_fields(query text) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION tidings._rules_on(relation regclass) FROM PUBLIC;
 
+REVOKE ALL ON FUNCTION tidings._schema_version() FROM PUBLIC;
+
 REVOKE ALL ON FUNCTION tidings._search_path(path name[]) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION tidings._select_list(query text) FROM PUBLIC;
@@ -1382,6 +1525,8 @@ REVOKE ALL ON FUNCTION tidings._table_named(written text, path name[]) FROM PUBL
 
 REVOKE ALL ON FUNCTION tidings._table_of(rule tidings.rules) FROM PUBLIC;
 
+REVOKE ALL ON FUNCTION tidings._take_over(holder integer) FROM PUBLIC;
+
 REVOKE ALL ON FUNCTION tidings._tokens(sql text) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION tidings._traits(function oid, OUT built_in boolean, OUT invariable boolean, OUT localised boolean, OUT row_local boolean, OUT expression text) FROM PUBLIC;
@@ -1406,9 +1551,13 @@ REVOKE ALL ON FUNCTION tidings._watches(target regclass) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION tidings._written_queries(rule tidings.rules) FROM PUBLIC;
 
+REVOKE ALL ON FUNCTION tidings.clear_errors(rule text) FROM PUBLIC;
+
 REVOKE ALL ON FUNCTION tidings.disable_after(firings bigint) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION tidings.drop_rule(name text, if_exists boolean) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION tidings.grant_adapter(role regrole) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION tidings.grant_author(role regrole) FROM PUBLIC;
 
