@@ -76,6 +76,7 @@ list_missing() {
         linker) has_linker || echo "gcc libc6-dev|a C compiler with the C library's headers, which Rust links with" ;;
         postgres) has_postgres || echo "postgresql|a PostgreSQL server, 14 or later (with initdb on PATH, or its folder in TIDINGS_PG_BIN)" ;;
         languages) missing_languages ;;
+        pgbouncer) has pgbouncer || [ -x /usr/sbin/pgbouncer ] || echo "pgbouncer|PgBouncer" ;;
         *) has "$name" || echo "$name|$name" ;;
         esac
     done

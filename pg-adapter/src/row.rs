@@ -24,7 +24,7 @@ pub(crate) struct OutboxRow<'a> {
     /// The store's id of its type's version.
     pub version: i32,
     stored_bytes: i32,
-    /// Absent if it was too large to fetch.
+    /// Absent if it was too large to fetch, or cannot be converted to UTF-8.
     data: Option<&'a str>,
 }
 
@@ -71,6 +71,9 @@ impl<'a> OutboxRow<'a> {
     fn checked_data(&self) -> Result<&'a str, String> {
         self.data.filter(|data| data.len() <= MAX_EVENT_BYTES).ok_or_else(|| {
             let bytes = self.data.map_or(self.stored_bytes.unsigned_abs() as usize, str::len);
+            if bytes <= MAX_EVENT_BYTES {
+                return "the event has bytes that cannot be converted from the database's encoding to UTF-8".into();
+            }
             format!("the event has {bytes} bytes of data, and the limit is {MAX_EVENT_BYTES}")
         })
     }

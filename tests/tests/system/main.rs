@@ -3,6 +3,7 @@
 mod adapter;
 mod broker;
 mod commands;
+mod connecting;
 mod demo;
 mod harness;
 mod low_stock;

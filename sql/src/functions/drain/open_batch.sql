@@ -1,5 +1,5 @@
 -- Opens the cursor `tidings_batch` on a tick's batch, less its first `skip` rows. Data of more than `max_bytes` is left
--- in the table and given as NULL.
+-- in the table and given as NULL, and so is data that cannot be converted to UTF-8.
 --
 -- Transactions come in the order of their last serial, and each one's rows in the order of theirs. A transaction that
 -- changes a row after another has committed its change takes a later serial than all of the other's, so each row's
@@ -16,6 +16,7 @@ DECLARE
     previous tidings._ticks;
     tick tidings._ticks;
     xids int8multirange := '{[0,)}';
+    is_utf8 boolean := getdatabaseencoding() = 'UTF8';
 BEGIN
     SELECT * INTO STRICT previous FROM tidings._ticks AS t WHERE t.id = tick_id - 1;
     SELECT * INTO STRICT tick FROM tidings._ticks AS t WHERE t.id = tick_id;
@@ -26,7 +27,9 @@ BEGIN
     -- A lateral subquery with ORDER BY can only be the inner side of a nested loop, which keeps both orders.
     OPEN batch NO SCROLL FOR
     SELECT r.xid, r.serial, r.at, r.version, octet_length(r.data) AS bytes,
-           CASE WHEN octet_length(r.data) <= max_bytes THEN r.data END AS data
+           CASE WHEN octet_length(r.data) > max_bytes THEN NULL
+                WHEN is_utf8 THEN r.data
+                ELSE tidings._sendable(r.data) END AS data
     FROM (SELECT * FROM tidings._transactions(previous, xids, tick.last_serial) AS t ORDER BY t.last_serial) AS t
     CROSS JOIN LATERAL (
         SELECT * FROM tidings._ring AS r

@@ -4,7 +4,9 @@ RETURNS TABLE (id int, type text, definition text, advertised boolean, publishes
 LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     RETURN QUERY
-    SELECT v.id, v.type, v.definition::text, a.version IS NOT NULL, a.publishes
+    SELECT v.id, coalesce(tidings._sendable(v.type), ''),
+           coalesce(tidings._sendable(v.definition::text), '"a name that cannot be converted to UTF-8"'),
+           a.version IS NOT NULL, tidings._sendable(a.publishes)
     FROM tidings._type_versions AS v LEFT JOIN tidings._advertisements AS a ON a.version = v.id
     ORDER BY v.id;
 END
