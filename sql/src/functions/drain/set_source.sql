@@ -5,7 +5,7 @@
 CREATE OR REPLACE FUNCTION tidings.set_source(name text) RETURNS void
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
-    IF name IS NULL OR octet_length(convert_to(name, 'UTF8')) NOT BETWEEN 1 AND 255 OR name ~ '[[:cntrl:]]' THEN
+    IF NOT tidings._is_name(name) THEN
         RAISE invalid_parameter_value USING
             MESSAGE = format('%s cannot name a source', coalesce(to_json(left(name, 64))::text, 'NULL')),
             HINT = 'A source''s name has 1 to 255 bytes and no control character.';

@@ -2,9 +2,7 @@
 CREATE OR REPLACE FUNCTION tidings._check_name(subject text, name text) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
-    IF name IS NULL OR octet_length(convert_to(name, 'UTF8')) NOT BETWEEN 1 AND 255
-        OR name COLLATE "C" ~ '[[:cntrl:]]'
-        OR (getdatabaseencoding() = 'UTF8' AND name ~ $re$[\x80-\x9F]$re$) THEN
+    IF NOT tidings._is_name(name) THEN
         PERFORM tidings._refuse(subject, name, format('this cannot name a %s', subject),
             'A name has 1 to 255 bytes and no control characters.');
     END IF;

@@ -31,9 +31,9 @@ async fn names_and_data_arrive_as_utf8_and_what_cannot_is_an_error_in_its_place(
         .await;
         if let Some(bad) = bad {
             let bad = format!("convert_from('\\x{bad}', '{encoding}')");
-            let table = format!("format('CREATE TABLE odd (id int PRIMARY KEY, %I int)', {bad})");
-            rows(&writer, &format!("DO $$ BEGIN EXECUTE {table}; PERFORM tidings.watch('odd'); END $$")).await;
-            rows(&writer, &format!("INSERT INTO {word} VALUES (1, {bad}); INSERT INTO odd VALUES (1, 1)")).await;
+            let attributes = format!("'a' || {bad} || ' int'");
+            rows(&writer, &format!("INSERT INTO tidings.types (name, attributes) VALUES ('odd', {attributes})")).await;
+            rows(&writer, &format!("INSERT INTO {word} VALUES (1, {bad})")).await;
         }
         rows(&writer, &format!("INSERT INTO {word} VALUES (2, '{word}')")).await;
 

@@ -78,8 +78,8 @@ async fn a_pool_that_shares_sessions_installs_but_refuses_an_adapter_and_is_left
 
 #[tokio::test]
 async fn a_role_that_is_allowed_one_connection_is_not_taken_for_a_pooler() {
-    let database = Database::installed().await;
-    database.execute(super::WATCH).await;
+    let database = Database::new().await;
+    database.psql(&format!("{}\n{}", tidings_sql::install_script(), super::WATCH)).run().success();
     database.server().sql("postgres", &format!("ALTER ROLE {} CONNECTION LIMIT 1", database.owner())).unwrap();
     let broker = Broker::start();
     let _adapter = Adapter::start(&database, &broker);
