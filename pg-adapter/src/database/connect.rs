@@ -4,7 +4,7 @@
 use std::{error::Error as _, io, net::IpAddr};
 
 use tokio::io::{AsyncRead, AsyncWrite};
-use tokio_postgres::{Client, Config, NoTls, config::SslMode};
+use tokio_postgres::{Client, Config, NoTls, config::SslMode, error::SqlState};
 use tokio_util::sync::CancellationToken;
 
 use super::{
@@ -124,6 +124,10 @@ impl Attempt<'_> {
 
     /// The driver tells these causes apart only by their words, and reports a bad certificate as a network error.
     fn explain(&self, error: tokio_postgres::Error) -> Error {
+        if let Some(path) = self.settings.passfile().filter(|_| error.code() == Some(&SqlState::INVALID_PASSWORD)) {
+            let source = format!("the password came from {}, where spaces count", path.display());
+            return Error::Rejected(format!("{}; {source}", Error::from(error)));
+        }
         let Some(cause) = error.source() else { return error.into() };
         if let Some(fault) = cause.downcast_ref::<io::Error>().and_then(|error| error.get_ref()?.downcast_ref()) {
             return Error::Rejected(match fault {

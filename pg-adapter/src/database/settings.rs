@@ -95,6 +95,11 @@ impl Settings {
         })
     }
 
+    /// The file that passwords come from, unless one was given.
+    pub fn passfile(&self) -> Option<&Path> {
+        self.passfile.as_deref().filter(|_| self.password.is_none())
+    }
+
     /// The password for a host, or why there is none.
     pub fn password(&self, host: &Host) -> Result<Vec<u8>, String> {
         if let Some(password) = &self.password {

@@ -32,7 +32,11 @@ async fn names_and_data_arrive_as_utf8_and_what_cannot_is_an_error_in_its_place(
         if let Some(bad) = bad {
             let bad = format!("convert_from('\\x{bad}', '{encoding}')");
             let attributes = format!("'a' || {bad} || ' int'");
-            rows(&writer, &format!("INSERT INTO tidings.types (name, attributes) VALUES ('odd', {attributes})")).await;
+            rows(
+                &writer,
+                &format!("INSERT INTO tidings.notification_types (name, attributes) VALUES ('odd', {attributes})"),
+            )
+            .await;
             rows(&writer, &format!("INSERT INTO {word} VALUES (1, {bad})")).await;
         }
         rows(&writer, &format!("INSERT INTO {word} VALUES (2, '{word}')")).await;

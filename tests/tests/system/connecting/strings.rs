@@ -67,6 +67,7 @@ fn the_password_file_is_read_as_psql_reads_it() {
         site.write(".pgpass", &lines.replace('?', ESCAPED), 0o600);
         site.agree(connects, &["user=ann"]);
     }
+    site.tidings("user=ann").says(".pgpass, where spaces count");
     site.write("good", &format!("*:*:*:*:{ESCAPED}"), 0o400);
     site.write("open", &format!("*:*:*:*:{ESCAPED}"), 0o640);
     site.agree(true, &["user=ann passfile=~/good", "PGPASSFILE=~/good|user=ann password=''"]);
