@@ -535,6 +535,10 @@ CREATE FUNCTION tidings._is_intact(rule tidings.rules) RETURNS boolean
     LANGUAGE sql
     SET search_path TO 'pg_catalog', 'pg_temp'
 
+CREATE FUNCTION tidings._is_name(name text) RETURNS boolean
+    LANGUAGE sql STABLE
+    SET search_path TO 'pg_catalog', 'pg_temp'
+
 CREATE FUNCTION tidings._is_restored(tick tidings._ticks) RETURNS boolean
     LANGUAGE sql STABLE
     SET search_path TO 'pg_catalog', 'pg_temp'
@@ -724,6 +728,10 @@ CREATE FUNCTION tidings._search_path(path name[]) RETURNS text
 
 CREATE FUNCTION tidings._select_list(query text) RETURNS TABLE(place integer, start integer, item text)
     LANGUAGE plpgsql IMMUTABLE
+    SET search_path TO 'pg_catalog', 'pg_temp'
+
+CREATE FUNCTION tidings._sendable(value text) RETURNS text
+    LANGUAGE plpgsql STABLE STRICT
     SET search_path TO 'pg_catalog', 'pg_temp'
 
 CREATE FUNCTION tidings._settings(rule tidings.rules, queries regprocedure[]) RETURNS text
@@ -1423,6 +1431,8 @@ REVOKE ALL ON FUNCTION tidings._installer() FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION tidings._is_intact(rule tidings.rules) FROM PUBLIC;
 
+REVOKE ALL ON FUNCTION tidings._is_name(name text) FROM PUBLIC;
+
 REVOKE ALL ON FUNCTION tidings._is_restored(tick tidings._ticks) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION tidings._is_spent(id integer) FROM PUBLIC;
@@ -1500,6 +1510,8 @@ REVOKE ALL ON FUNCTION tidings._schema_version() FROM PUBLIC;
 REVOKE ALL ON FUNCTION tidings._search_path(path name[]) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION tidings._select_list(query text) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION tidings._sendable(value text) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION tidings._settings(rule tidings.rules, queries regprocedure[]) FROM PUBLIC;
 
