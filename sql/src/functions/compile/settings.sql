@@ -18,6 +18,13 @@ BEGIN
     SELECT NOT bool_and(t.invariable), bool_or(t.localised), NOT bool_and(t.built_in), NOT bool_and(t.row_local)
     INTO any_type, localised, runs_users_code, looks_names_up
     FROM unnest(queries) AS q, tidings._traits(q) AS t;
+    -- Comparing or sorting arrays and rows calls the operator classes of their members, which the tree does not name.
+    looks_names_up := looks_names_up OR EXISTS (
+        SELECT FROM pg_proc AS p
+        WHERE p.oid = ANY (queries) AND (
+            EXISTS (SELECT FROM regexp_matches(p.prosqlbody::text, ' :(?:result|const)type ([0-9]+)', 'g') AS m
+                    WHERE m[1]::oid >= 16384)
+            OR tidings._query_of(p.oid) ~ '[$][123](?![)][.])'));
     -- An action can set off anybody's triggers.
     IF rule.action IS NOT NULL THEN
         SELECT true, true, true INTO any_type, localised, runs_users_code;
