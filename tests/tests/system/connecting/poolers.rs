@@ -66,6 +66,8 @@ async fn a_pool_that_shares_sessions_installs_but_refuses_an_adapter_and_is_left
 
         let mut adapter = Adapter::start_with(&pooler.url, &broker.url(), &[]);
         adapter.process().finish().exits_with(1).says("pool_mode = session");
+        let advice = tidings(&["doctor", "--database", &pooler.url]).run().exits_with(1).stdout;
+        assert!(advice.starts_with("[pooler]") && advice.contains("[adapter]"), "{mode}: {advice}");
         let left = "SELECT name FROM pg_settings WHERE source = 'session' \
                     AND name NOT IN ('application_name', 'client_encoding') \
                     UNION ALL SELECT name FROM pg_prepared_statements \
