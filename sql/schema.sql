@@ -237,6 +237,10 @@ CREATE FUNCTION tidings._bind(query text, VARIADIC arguments text[]) RETURNS tex
     LANGUAGE sql IMMUTABLE
     SET search_path TO 'pg_catalog', 'pg_temp'
 
+CREATE FUNCTION tidings._call(rule tidings.rules, function regprocedure, arguments text[], renamed boolean) RETURNS text
+    LANGUAGE plpgsql STABLE
+    SET search_path TO 'pg_catalog', 'pg_temp'
+
 CREATE FUNCTION tidings._captures_at_once(rule tidings.rules, relation regclass) RETURNS boolean
     LANGUAGE plpgsql
     SET search_path TO 'pg_catalog', 'pg_temp'
@@ -356,6 +360,10 @@ CREATE FUNCTION tidings._counts_firings(action oid) RETURNS boolean
     LANGUAGE sql STABLE
     SET search_path TO 'pg_catalog', 'pg_temp'
 
+CREATE FUNCTION tidings._create_guard(rule tidings.rules, relation regclass) RETURNS void
+    LANGUAGE plpgsql
+    SET search_path TO 'pg_catalog', 'pg_temp'
+
 CREATE FUNCTION tidings._create_parts(rule tidings.rules) RETURNS regprocedure
     LANGUAGE plpgsql
     SET search_path TO 'pg_catalog', 'pg_temp'
@@ -444,7 +452,20 @@ CREATE FUNCTION tidings._expression_of(function oid) RETURNS text
     LANGUAGE sql STABLE
     SET search_path TO 'pg_catalog', 'pg_temp'
 
+CREATE FUNCTION tidings._field_list(holder oid) RETURNS text[]
+    LANGUAGE sql IMMUTABLE STRICT
+    SET search_path TO 'pg_catalog', 'pg_temp'
+    SET quote_all_identifiers TO 'off'
+
+CREATE FUNCTION tidings._fields_of(function oid) RETURNS regprocedure
+    LANGUAGE sql STABLE
+    SET search_path TO 'pg_catalog', 'pg_temp'
+
 CREATE FUNCTION tidings._find_culprit(relation regclass, prefix text, written text, path name[], is_action boolean, state text, INOUT problem text, INOUT hint text, OUT start integer, OUT width integer) RETURNS record
+    LANGUAGE plpgsql
+    SET search_path TO 'pg_catalog', 'pg_temp'
+
+CREATE FUNCTION tidings._find_fields(holder regprocedure, old anyelement, new anyelement, this anyelement, INOUT fields anycompatible) RETURNS anycompatible
     LANGUAGE plpgsql
     SET search_path TO 'pg_catalog', 'pg_temp'
 
@@ -474,6 +495,10 @@ CREATE FUNCTION tidings._finish_install(first_time boolean) RETURNS void
 
 CREATE FUNCTION tidings._fire_deferred(rule_ids integer[]) RETURNS void
     LANGUAGE plpgsql
+    SET search_path TO 'pg_catalog', 'pg_temp'
+
+CREATE FUNCTION tidings._firing(rule tidings.rules, plan tidings._plan, renamed boolean) RETURNS text[]
+    LANGUAGE plpgsql STABLE
     SET search_path TO 'pg_catalog', 'pg_temp'
 
 CREATE FUNCTION tidings._follow_event(rule tidings.rules, away tidings._suspended_rules, target regclass) RETURNS text
@@ -523,7 +548,7 @@ CREATE FUNCTION tidings._inline_condition(rule tidings.rules, plan tidings._plan
     LANGUAGE sql STABLE
     SET search_path TO 'pg_catalog', 'pg_temp'
 
-CREATE FUNCTION tidings._inserts(plan tidings._plan, VARIADIC calls text[]) RETURNS text[]
+CREATE FUNCTION tidings._inserts(rule tidings.rules, plan tidings._plan, calls text[], renamed boolean) RETURNS text[]
     LANGUAGE plpgsql STABLE
     SET search_path TO 'pg_catalog', 'pg_temp'
 
@@ -579,6 +604,10 @@ CREATE FUNCTION tidings._may_fire(id integer) RETURNS boolean
 
 CREATE FUNCTION tidings._missing_rights(rule tidings.rules, owner regrole) RETURNS SETOF text
     LANGUAGE sql STABLE
+    SET search_path TO 'pg_catalog', 'pg_temp'
+
+CREATE FUNCTION tidings._narrow(rule tidings.rules, relation regclass, suffix text, INOUT body text, OUT parameters text) RETURNS record
+    LANGUAGE plpgsql
     SET search_path TO 'pg_catalog', 'pg_temp'
 
 CREATE FUNCTION tidings._next_tick(after bigint, known_digest bigint, patience interval, OUT digest bigint, OUT id bigint, OUT first bigint, OUT count bigint, OUT mark bigint) RETURNS record
@@ -764,7 +793,7 @@ CREATE FUNCTION tidings._shorten(stem text, ending text) RETURNS text
     SET search_path TO 'pg_catalog', 'pg_temp'
 
 CREATE FUNCTION tidings._statements(rule tidings.rules, plan tidings._plan, finish text) RETURNS text[]
-    LANGUAGE plpgsql STABLE
+    LANGUAGE sql STABLE
     SET search_path TO 'pg_catalog', 'pg_temp'
 
 CREATE FUNCTION tidings._suggest(wrong text, known text[]) RETURNS text
@@ -1289,6 +1318,8 @@ REVOKE ALL ON FUNCTION tidings._begin_change() FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION tidings._bind(query text, VARIADIC arguments text[]) FROM PUBLIC;
 
+REVOKE ALL ON FUNCTION tidings._call(rule tidings.rules, function regprocedure, arguments text[], renamed boolean) FROM PUBLIC;
+
 REVOKE ALL ON FUNCTION tidings._captures_at_once(rule tidings.rules, relation regclass) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION tidings._catalog_digest() FROM PUBLIC;
@@ -1347,6 +1378,8 @@ REVOKE ALL ON FUNCTION tidings._copy_of() FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION tidings._counts_firings(action oid) FROM PUBLIC;
 
+REVOKE ALL ON FUNCTION tidings._create_guard(rule tidings.rules, relation regclass) FROM PUBLIC;
+
 REVOKE ALL ON FUNCTION tidings._create_parts(rule tidings.rules) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION tidings._create_query(rule tidings.rules, relation regclass, suffix text, row_type text, width integer, query text, path name[], note text) FROM PUBLIC;
@@ -1389,7 +1422,13 @@ REVOKE ALL ON FUNCTION tidings._execute(statement text, path name[]) FROM PUBLIC
 
 REVOKE ALL ON FUNCTION tidings._expression_of(function oid) FROM PUBLIC;
 
+REVOKE ALL ON FUNCTION tidings._field_list(holder oid) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION tidings._fields_of(function oid) FROM PUBLIC;
+
 REVOKE ALL ON FUNCTION tidings._find_culprit(relation regclass, prefix text, written text, path name[], is_action boolean, state text, INOUT problem text, INOUT hint text, OUT start integer, OUT width integer) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION tidings._find_fields(holder regprocedure, old anyelement, new anyelement, this anyelement, INOUT fields anycompatible) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION tidings._find_rule(rule_name text, OUT rule tidings.rules) FROM PUBLIC;
 
@@ -1402,6 +1441,8 @@ REVOKE ALL ON FUNCTION tidings._fingerprint(rule tidings.rules) FROM PUBLIC;
 REVOKE ALL ON FUNCTION tidings._finish_install(first_time boolean) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION tidings._fire_deferred(rule_ids integer[]) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION tidings._firing(rule tidings.rules, plan tidings._plan, renamed boolean) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION tidings._follow_event(rule tidings.rules, away tidings._suspended_rules, target regclass) FROM PUBLIC;
 
@@ -1425,7 +1466,7 @@ REVOKE ALL ON FUNCTION tidings._infer_attributes(rule tidings.rules, relation re
 
 REVOKE ALL ON FUNCTION tidings._inline_condition(rule tidings.rules, plan tidings._plan) FROM PUBLIC;
 
-REVOKE ALL ON FUNCTION tidings._inserts(plan tidings._plan, VARIADIC calls text[]) FROM PUBLIC;
+REVOKE ALL ON FUNCTION tidings._inserts(rule tidings.rules, plan tidings._plan, calls text[], renamed boolean) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION tidings._installer() FROM PUBLIC;
 
@@ -1452,6 +1493,8 @@ REVOKE ALL ON FUNCTION tidings._lost_part(rule tidings.rules) FROM PUBLIC;
 REVOKE ALL ON FUNCTION tidings._may_fire(id integer) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION tidings._missing_rights(rule tidings.rules, owner regrole) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION tidings._narrow(rule tidings.rules, relation regclass, suffix text, INOUT body text, OUT parameters text) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION tidings._next_tick(after bigint, known_digest bigint, patience interval, OUT digest bigint, OUT id bigint, OUT first bigint, OUT count bigint, OUT mark bigint) FROM PUBLIC;
 

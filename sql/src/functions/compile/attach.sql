@@ -16,6 +16,9 @@ BEGIN
         plan.condition := NULL;
     END IF;
     settings := tidings._settings(rule, array_remove(plan.sources || plan.condition, NULL));
+    -- A constant of the row type in WHEN would restrict ALTER TABLE as a parameter does; see _narrow.
+    EXECUTE format('CREATE FUNCTION %s() RETURNS %s IMMUTABLE LANGUAGE plpgsql AS ''BEGIN RETURN NULL; END'';'
+        ' GRANT EXECUTE ON FUNCTION %1$s TO PUBLIC', tidings._object_name(rule, 'no_row'), plan.relation);
     PERFORM tidings._create_state(rule, plan.action);
     PERFORM tidings._create_writer(function, '() RETURNS trigger', settings, tidings._statements(rule, plan,
         -- What a BEFORE row trigger returns is written in the row's place.

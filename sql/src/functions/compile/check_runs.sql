@@ -19,8 +19,9 @@ BEGIN
     END IF;
     -- OFFSET hides that the arguments are NULL, or the planner would drop the parts to be checked.
     PERFORM tidings._execute(format(
-        'SELECT q.* FROM (SELECT NULL::%s AS r, NULL::text AS op OFFSET 0) AS a, %s(a.r, a.r, a.r, a.op) AS q LIMIT 0',
-        relation, function::regproc), path);
+        'SELECT q.* FROM (SELECT NULL::%s AS r, NULL::text AS op, NULL::%s AS fields OFFSET 0) AS a,'
+        ' %s(a.r, a.r, a.r, a.op, a.fields) AS q LIMIT 0',
+        relation, tidings._fields_of(function)::regproc, function::regproc), path);
 EXCEPTION WHEN insufficient_privilege THEN
     RAISE insufficient_privilege USING
         MESSAGE = format('rule %s: %s', to_json(rule.name), SQLERRM),

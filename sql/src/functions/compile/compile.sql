@@ -4,6 +4,8 @@
 --   _changed, _condition, _source_N,  queries, as BEGIN ATOMIC functions of (old, new, this, tg_op)
 --   _key, _action
 --   _rekeyed                          _key as a plain expression
+--   _<query>_fields                   the columns of the changed row that it reads; see _narrow
+--   _unrenamed, _no_row               whether those have kept their names; a NULL of the table's row type
 --   _event_N                          the composite type that a source returns
 --   _parts                            names all of the above; every trigger names it in turn
 --   (no suffix), _capture             the PL/pgSQL that writes the outbox
@@ -70,6 +72,7 @@ BEGIN
         plan.rekeyed := tidings._compile_rekeyed(rule, target, kept);
     END IF;
 
+    PERFORM tidings._create_guard(rule, target);
     plan.parts := tidings._create_parts(rule);
     IF rule.enabled AND tidings._trigger_count(rule) > 0 THEN
         PERFORM tidings._attach(rule, plan);

@@ -6,13 +6,12 @@ LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     note CONSTANT text := 'Action: ' || rule.action;
     name CONSTANT text := tidings._object_name(rule, 'action');
-    statement CONSTANT text :=
-        (tidings._resolve(rule, relation, 'action', coalesce(kept ->> note, rule.action), rule._path)).query;
+    narrowed CONSTANT record := tidings._narrow(rule, relation, 'action',
+        (tidings._resolve(rule, relation, 'action', coalesce(kept ->> note, rule.action), rule._path)).query);
 BEGIN
     PERFORM tidings._execute(format('CREATE FUNCTION %s(%s) RETURNS SETOF void BEGIN ATOMIC %s; END',
-        name, tidings._parameters(relation), statement), rule._path);
+        name, narrowed.parameters, narrowed.body), rule._path);
     EXECUTE format('COMMENT ON FUNCTION %s IS %L', name, note);
-    PERFORM tidings._check_columns(rule, relation, name::regproc);
     IF kept ->> note IS NULL THEN
         PERFORM tidings._check_runs(rule, relation, name::regproc, rule._path);
     END IF;

@@ -11,6 +11,7 @@ DECLARE
     note CONSTANT text := 'Key: ' || key::text;
     on_key tidings.rules := rule;
     query regprocedure;
+    narrowed record;
 BEGIN
     SELECT 'AFTER UPDATE (' || string_agg(quote_ident(c.name), ', ') || ')' INTO on_key.event
     FROM tidings._columns(relation) AS c WHERE c.name = ANY (key);
@@ -19,8 +20,8 @@ BEGIN
     END IF;
     query := tidings._create_query(rule, relation, 'key', 'boolean', 1,
         coalesce(kept ->> note, tidings._changed_query(on_key, relation)), '{}', note);
-    EXECUTE format('CREATE FUNCTION %s(old %s, new %2$s) RETURNS boolean IMMUTABLE RETURN %s',
-        name, relation, tidings._expression_of(query));
+    narrowed := tidings._narrow(rule, relation, 'rekeyed', tidings._expression_of(query));
+    EXECUTE format('CREATE FUNCTION %s(%s) RETURNS boolean IMMUTABLE RETURN %s', name, narrowed.parameters, narrowed.body);
     RETURN name::regproc;
 END
 $$;

@@ -9,12 +9,12 @@ LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     name CONSTANT text := tidings._object_name(rule, suffix);
     columns CONSTANT text := (SELECT string_agg('c' || n, ', ') FROM generate_series(1, width) AS n);
+    narrowed CONSTANT record := tidings._narrow(rule, relation, suffix, query);
 BEGIN
     PERFORM tidings._execute(format(
         'CREATE FUNCTION %s(%s) RETURNS SETOF %s STABLE ROWS 1 BEGIN ATOMIC'
         ' WITH query (%s) AS (%s) SELECT %4$s FROM query; END',
-        name, tidings._parameters(relation), row_type, columns, query), path);
-    PERFORM tidings._check_columns(rule, relation, name::regproc);
+        name, narrowed.parameters, row_type, columns, narrowed.body), path);
     EXECUTE format('COMMENT ON FUNCTION %s IS %L', name, note);
     RETURN name::regproc;
 END

@@ -5,11 +5,10 @@ CREATE OR REPLACE FUNCTION tidings._create_trigger(
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     name CONSTANT text := tidings._trigger_name(rule, operation, 1);
+    no_row CONSTANT text := tidings._object_name(rule, 'no_row') || '()';
     -- The star tells the row from a column named old or new, and the cast keeps ROW(...) from spreading it.
-    old_row CONSTANT text :=
-        CASE WHEN operation IN ('UPDATE', 'DELETE') THEN 'OLD.*::' ELSE 'NULL::' END || plan.relation;
-    new_row CONSTANT text :=
-        CASE WHEN operation IN ('UPDATE', 'INSERT') THEN 'NEW.*::' ELSE 'NULL::' END || plan.relation;
+    old_row CONSTANT text := CASE WHEN operation IN ('UPDATE', 'DELETE') THEN 'OLD.*::' || plan.relation ELSE no_row END;
+    new_row CONSTANT text := CASE WHEN operation IN ('UPDATE', 'INSERT') THEN 'NEW.*::' || plan.relation ELSE no_row END;
 BEGIN
     EXECUTE format(
         CASE plan.timing

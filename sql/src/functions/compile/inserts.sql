@@ -1,11 +1,12 @@
 -- The PL/pgSQL that writes the events of each source to the outbox, once for each list of arguments.
 --
 -- It spells out one INSERT for each table of the ring: a static statement keeps its plan, and locks only its own table.
-CREATE OR REPLACE FUNCTION tidings._inserts(plan tidings._plan, VARIADIC calls text[]) RETURNS text[]
+CREATE OR REPLACE FUNCTION tidings._inserts(rule tidings.rules, plan tidings._plan, calls text[][], renamed boolean)
+RETURNS text[]
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     lines text[] := ARRAY['slot := pg_catalog.pg_sequence_last_value(''tidings._slot'');'];
-    arguments text;
+    arguments text[];
 BEGIN
     IF plan.sources = '{}' THEN
         RETURN '{}';
@@ -16,12 +17,12 @@ BEGIN
             WHEN 1 THEN 'ELSIF slot OPERATOR(pg_catalog.=) 1 THEN'
             ELSE 'ELSE'
         END;
-        FOREACH arguments IN ARRAY calls LOOP
+        FOREACH arguments SLICE 1 IN ARRAY calls LOOP
             FOR n IN 1 .. cardinality(plan.sources) LOOP
                 lines := lines || tidings._indent(ARRAY[
                     format('INSERT INTO tidings._outbox_%s (version, data)', slot),
                     format('SELECT %s, pg_catalog.to_json(event.*)', plan.versions[n]),
-                    format('FROM %s%s AS event;', plan.sources[n]::regproc, arguments)]);
+                    format('FROM %s AS event;', tidings._call(rule, plan.sources[n], arguments, renamed))]);
             END LOOP;
         END LOOP;
     END LOOP;

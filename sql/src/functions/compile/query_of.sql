@@ -7,6 +7,7 @@ SET extra_float_digits = 1 AS $$
 DECLARE
     own_name CONSTANT text := (SELECT proname FROM pg_proc WHERE oid = function);
     is_action CONSTANT boolean := (SELECT prorettype = 'void'::regtype FROM pg_proc WHERE oid = function);
+    fields CONSTANT text[] := tidings._field_list(tidings._fields_of(function));
     pieces text[] := '{}';
     -- The depth of the parentheses in WITH query AS (...), once they have been reached.
     outside int;
@@ -16,7 +17,8 @@ BEGIN
     FOR t IN
         SELECT *, lag(token) OVER w AS previous, lead(token) OVER w = '.' AND lag(token) OVER w <> '.' AS qualifies,
             array_position('{old,new,this,tg_op}', lead(name, 2) OVER w) AS parameter,
-            lag(token) OVER w = '(' AND lead(token) OVER w = ')' AND lead(token, 2) OVER w = '.' AS has_field
+            lag(token) OVER w = '(' AND lead(token) OVER w = ')' AND lead(token, 2) OVER w = '.' AS has_field,
+            lead(name, 2) OVER w = 'tidings_fields' AS qualifies_fields, lead(name, 3) OVER w AS attribute
         FROM tidings._tokens(pg_get_function_sqlbody(function))
         WINDOW w AS (ORDER BY place)
     LOOP
@@ -27,6 +29,12 @@ BEGIN
             END;
         ELSIF t.depth = outside OR t.token = ';' THEN
             EXIT;
+        ELSIF t.qualifies_fields AND t.name = own_name THEN
+            resume_at := t.place + 2;
+        ELSIF t.name = 'tidings_fields' AND t.previous IN ('(', '.') AND fields IS NOT NULL THEN
+            -- The opening parenthesis is there already.
+            pieces := pieces || substr(fields[substr(t.attribute, 2)::int], 2);
+            resume_at := t.place + 4;
         ELSIF is_action AND t.has_field AND t.name IN ('old', 'new') THEN
             -- In a statement without a table, parameters are printed without the function's name.
             pieces := pieces || (t.space || '$' || array_position('{old,new}', t.name));

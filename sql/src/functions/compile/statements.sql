@@ -1,54 +1,9 @@
--- The PL/pgSQL of one firing: the condition, the action and the notifications, then the given RETURN.
---
--- It may run under the writer's search_path (see _settings), so every name in it is qualified, operators too. For that
--- reason it has no CASE on a value, IN or NULLIF, which look their operator up.
+-- The PL/pgSQL of a rule's function: one firing, then the given RETURN.
 CREATE OR REPLACE FUNCTION tidings._statements(rule tidings.rules, plan tidings._plan, finish text) RETURNS text[]
-LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-    operation CONSTANT text := CASE plan.operations WHEN '{TRUNCATE}' THEN '''TRUNCATE''' ELSE 'TG_OP' END;
-    arguments CONSTANT text := format('(%s, %s)', CASE
-        WHEN plan.operations = '{TRUNCATE}' THEN 'NULL, NULL, NULL'
-        WHEN plan.operations = '{DELETE}' THEN 'OLD, NEW, OLD'
-        WHEN 'DELETE' = ANY (plan.operations) THEN 'OLD, NEW, coalesce(NEW, OLD)'
-        ELSE 'OLD, NEW, NEW'
-    END, operation);
-    lines text[] := tidings._inserts(plan, arguments);
-    action text[];
-BEGIN
-    IF plan.rekeyed IS NOT NULL THEN
-        lines := format('IF TG_OP OPERATOR(pg_catalog.=) ''UPDATE'' AND %s(OLD, NEW) THEN', plan.rekeyed::regproc)
-            || tidings._indent(tidings._inserts(plan, '(OLD, NULL, OLD, ''DELETE'')', '(NULL, NEW, NEW, ''INSERT'')'))
-            || 'ELSE'::text || tidings._indent(lines) || 'END IF;'::text;
-    END IF;
-
-    IF plan.action IS NOT NULL THEN
-        action := ARRAY[format('PERFORM %s%s;', plan.action::regproc, arguments)];
-        IF tidings._counts_firings(plan.action) THEN
-            action := ARRAY['DECLARE',
-                    '    enclosing text := pg_catalog.current_setting(''tidings.firing'', true);',
-                    'BEGIN',
-                    format('    PERFORM pg_catalog.set_config(''tidings.firing'', ''%s'', true);', rule._id)]
-                || tidings._indent(action)
-                || ARRAY['    PERFORM pg_catalog.set_config(''tidings.firing'', enclosing, true);', 'END;'];
-        END IF;
-        lines := CASE rule.action_timing WHEN 'before' THEN action || lines ELSE lines || action END;
-    END IF;
-    IF tidings._counts_firings(plan.action) THEN
-        lines := format('IF tidings._may_fire(%s) THEN', rule._id) || tidings._indent(lines) || 'END IF;'::text;
-    END IF;
-    IF plan.condition IS NOT NULL THEN
-        lines := format('IF EXISTS (SELECT FROM %s%s AS c (holds) WHERE c.holds) THEN',
-            plan.condition::regproc, arguments) || tidings._indent(lines) || 'END IF;'::text;
-    END IF;
-
-    IF rule.on_error = 'skip' THEN
-        -- OTHERS leaves out a failed ASSERT, and a cancellation, which must reach the writer.
-        lines := 'BEGIN'::text || tidings._indent(lines) || ARRAY[
-            'EXCEPTION WHEN OTHERS OR assert_failure THEN',
-            format('    PERFORM tidings._record_error(%s, %L, %s, SQLSTATE, SQLERRM);',
-                rule._id, tidings._object_name(rule, 'errors'), operation),
-            'END;'];
-    END IF;
-    RETURN lines || finish;
-END
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT CASE WHEN usual = renamed THEN usual ELSE
+        format('IF %s(unknown) THEN', tidings._object_name(rule, 'unrenamed')) || tidings._indent(usual)
+            || 'ELSE'::text || tidings._indent(renamed) || 'END IF;'::text
+    END || finish
+    FROM tidings._firing(rule, plan, false) AS usual, tidings._firing(rule, plan, true) AS renamed
 $$;

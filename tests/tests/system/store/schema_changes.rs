@@ -1,6 +1,6 @@
 //! Rules follow renames, and no change of the schema leaves writes failing.
 
-use super::{COMPILED, events_of, store};
+use super::{COMPILED, events_of, store, take_events};
 
 const TABLES: &str = "CREATE TABLE t (id int, n int, spare int); INSERT INTO t VALUES (1, 0);
     CREATE TABLE names (id int, name text); INSERT INTO names VALUES (1, 'one')";
@@ -44,7 +44,7 @@ async fn dropping_or_retyping_what_a_rule_uses_is_refused_and_names_the_rule() {
         let error = database.error(change).await;
         assert!(error.to_string().contains("Named"), "{change}\n{error}");
     }
-    database.execute("ALTER TABLE t DROP spare").await;
+    database.execute("ALTER TABLE t ALTER spare TYPE text; ALTER TABLE t DROP spare").await;
 }
 
 #[tokio::test]
@@ -84,4 +84,48 @@ async fn deploying_again_moves_a_rule_to_the_table_that_has_its_name_now() {
     let events = events_of(&database, "UPDATE retired SET n = 1; UPDATE t SET n = 2").await;
 
     assert_eq!(events, [r#"t {"n":2,"_op":"update"}"#, r#"Named {"n":2,"name":"one"}"#]);
+}
+
+#[tokio::test]
+async fn columns_that_no_rule_uses_can_be_added_with_defaults_and_retyped() {
+    for table in ["", "PARTITION BY RANGE (id); CREATE TABLE part PARTITION OF t DEFAULT"] {
+        let database = store(&format!(
+            "CREATE TABLE t (spare int, id int PRIMARY KEY, n int) {table}; CREATE TABLE log (n int);
+             SELECT tidings.watch('t', columns => '{{n}}', old => true);
+             SELECT tidings.notify_when('R', 't', 'AFTER INSERT OR UPDATE (n) OR DELETE', 'SELECT n',
+                 'OLD.n IS NULL OR n > 0', action => 'INSERT INTO log VALUES (NEW.n)');
+             ALTER TABLE t ADD x int NOT NULL DEFAULT 5; ALTER TABLE t ALTER spare TYPE text; ALTER TABLE t DROP spare"
+        ))
+        .await;
+        let events = events_of(&database, "INSERT INTO t VALUES (1, 2)").await;
+        assert_eq!(events.len(), 2, "{events:?}");
+        assert!(events[0].starts_with(r#"t {"id":1,"n":2,"#) && events[1] == r#"R {"n":2}"#, "{events:?}");
+    }
+}
+
+#[tokio::test]
+async fn a_session_that_has_written_before_follows_columns_that_swap_names() {
+    for table in ["", "PARTITION BY RANGE (id); CREATE TABLE part PARTITION OF t DEFAULT"] {
+        let database = store(&format!(
+            r#"CREATE DOMAIN sure AS int NOT NULL; CREATE TABLE t (id int PRIMARY KEY, a sure, ", tidings_1.b" sure) {table};
+             SELECT tidings.watch('t', old => true);
+             SELECT tidings.notify_when('R', 't', 'AT COMMIT INSERT OR DELETE OR TRUNCATE', 'SELECT a::int', 'a IS DISTINCT FROM 2')"#
+        ))
+        .await;
+        let writer = database.connect().await;
+        let write = async || {
+            for change in ["INSERT INTO t VALUES (1, 1, 2)", "UPDATE t SET id = 2", "DELETE FROM t", "TRUNCATE t"] {
+                writer.batch_execute(change).await.unwrap();
+            }
+            take_events(&database).await
+        };
+        let before = write().await;
+        assert_eq!(before.iter().filter(|event| *event == r#"R {"a":1}"#).count(), 2, "{before:?}");
+        for _ in 0..2 {
+            let swap = r#"ALTER TABLE t RENAME a TO c; ALTER TABLE t RENAME ", tidings_1.b" TO a;
+                ALTER TABLE t RENAME c TO ", tidings_1.b""#;
+            database.execute(swap).await;
+            assert_eq!(write().await, before);
+        }
+    }
 }

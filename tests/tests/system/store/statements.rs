@@ -124,7 +124,7 @@ async fn a_session_that_has_written_before_sees_a_changed_rule() {
     rows(&writer, "INSERT INTO t SELECT g, 0 FROM generate_series(1, 10) AS g").await;
     take_events(&database).await;
 
-    database.execute("ALTER TABLE t ADD w int; ALTER TABLE t ALTER w SET DEFAULT 3").await;
+    database.execute("ALTER TABLE t ADD w int DEFAULT 3").await;
     rows(&writer, "INSERT INTO t VALUES (11, 0)").await;
     database.execute("SELECT tidings.watch('t', columns => '{w}')").await;
     rows(&writer, "INSERT INTO t VALUES (12, 0)").await;
