@@ -9,8 +9,14 @@ LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     name CONSTANT text := tidings._object_name(rule, suffix);
     columns CONSTANT text := (SELECT string_agg('c' || n, ', ') FROM generate_series(1, width) AS n);
-    narrowed CONSTANT record := tidings._narrow(rule, relation, suffix, query);
+    narrowed record;
 BEGIN
+    -- A bare column gives its name to a result without an AS. Printing the query once more adds that, before the
+    -- column gets another name.
+    IF query LIKE '%$3%' THEN
+        query := coalesce((tidings._analyse(relation, query, path)).query, query);
+    END IF;
+    narrowed := tidings._narrow(rule, relation, suffix, query);
     PERFORM tidings._execute(format(
         'CREATE FUNCTION %s(%s) RETURNS SETOF %s STABLE ROWS 1 BEGIN ATOMIC'
         ' WITH query (%s) AS (%s) SELECT %4$s FROM query; END',

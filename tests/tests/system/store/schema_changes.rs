@@ -129,3 +129,13 @@ async fn a_session_that_has_written_before_follows_columns_that_swap_names() {
         }
     }
 }
+
+#[tokio::test]
+async fn a_subquery_can_pass_on_the_changed_rows_columns_by_name() {
+    let database = store(&format!(
+        "{TABLES}; SELECT tidings.notify_when('S', 't', 'AFTER UPDATE',
+             'WITH own AS (SELECT n, NEW.id) SELECT own.n, name FROM own JOIN names USING (id) ORDER BY own.n')"
+    ))
+    .await;
+    assert_eq!(events_of(&database, "UPDATE t SET n = 2").await, [r#"S {"n":2,"name":"one"}"#]);
+}
