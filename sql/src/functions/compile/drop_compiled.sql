@@ -1,5 +1,5 @@
 -- Drops what was compiled from one rule, or from all of an author's if the rule is NULL. With triggers_only the queries
--- stay, and go on following renames.
+-- stay, and go on following renames. What an AT COMMIT rule has pending fires first.
 --
 -- Locks: the rule's table, in ACCESS EXCLUSIVE mode, if it has triggers.
 CREATE OR REPLACE FUNCTION tidings._drop_compiled(author int, rule_id int, triggers_only boolean DEFAULT false)
@@ -10,6 +10,8 @@ DECLARE
     types text;
     dropping text;
 BEGIN
+    PERFORM tidings._fire_deferred(ARRAY(SELECT c.function FROM tidings._compiled(author, rule_id) AS c));
+
     SELECT string_agg(c.function::text, ', ') INTO functions
     FROM tidings._compiled(author, rule_id) AS c
     WHERE c.writes OR NOT triggers_only;

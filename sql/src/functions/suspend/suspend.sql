@@ -23,7 +23,10 @@ BEGIN
     VALUES (current_user, relation, relation::text, family);
     affected := ARRAY(
         SELECT _id FROM tidings.rules AS r WHERE NOT tidings._is_suspended(r) AND tidings._relations_used(r) && family);
-    PERFORM tidings._fire_deferred(affected);
+    -- Together, so that they keep their order.
+    PERFORM tidings._fire_deferred(ARRAY(
+        SELECT c.function FROM tidings.rules AS r, tidings._compiled(r._author, r._id) AS c
+        WHERE r._id = ANY (affected)));
     PERFORM tidings._as_owner(r, 'tidings._suspend_rule')
     FROM tidings.rules AS r WHERE _id = ANY (affected) ORDER BY _id;
 EXCEPTION WHEN SQLSTATE 'TD000' OR insufficient_privilege THEN

@@ -196,3 +196,39 @@ async fn the_shortcuts_advertise_what_a_type_publishes() {
 
     assert_eq!(database.rows(advertised).await, ["NULL", "v > 9"]);
 }
+
+#[tokio::test]
+async fn a_rule_at_commit_fires_what_is_pending_before_it_is_changed_or_removed() {
+    let database = store(TABLE).await;
+    let define =
+        "SELECT tidings.notify_when('C', 't', 'AT COMMIT INSERT OR TRUNCATE', 'SELECT TG_OP AS op', enabled => true)";
+    for change in [
+        "UPDATE tidings.rules SET priority = 5",
+        "UPDATE tidings.rules SET enabled = false",
+        "UPDATE tidings.rule_notifications SET source = 'SELECT lower(TG_OP)'",
+        "SELECT tidings.notify_when('C', 't', 'AFTER DELETE', 'SELECT OLD.id')",
+        "SELECT tidings.drop_rule('C')",
+        "TRUNCATE tidings.rules CASCADE",
+    ] {
+        database.execute(define).await;
+
+        let events =
+            events_of(&database, &format!("BEGIN; TRUNCATE t; INSERT INTO t VALUES (1); {change}; COMMIT")).await;
+
+        assert_eq!(events, [r#"C {"op":"TRUNCATE"}"#, r#"C {"op":"INSERT"}"#], "{change}");
+    }
+}
+
+#[tokio::test]
+async fn a_rule_at_commit_still_waits_for_the_commit_once_changed_or_ranked_again() {
+    let define =
+        |name| format!("SELECT tidings.notify_when('{name}', 't', 'AT COMMIT INSERT', 'SELECT count(*) AS n FROM t')");
+    let database = store(&format!("{TABLE}; {}", define("x b"))).await;
+
+    let ranked = format!("INSERT INTO t VALUES (1); {}; INSERT INTO t VALUES (2)", define("x a"));
+    assert_eq!(events_of(&database, &ranked).await, [r#"x b {"n":2}"#, r#"x a {"n":2}"#, r#"x b {"n":2}"#]);
+
+    let changed = "SELECT tidings.drop_rule('x a'); INSERT INTO t VALUES (3); UPDATE tidings.rules SET priority = 1;
+        INSERT INTO t VALUES (4); INSERT INTO t VALUES (5)";
+    assert_eq!(events_of(&database, changed).await, [r#"x b {"n":3}"#, r#"x b {"n":5}"#, r#"x b {"n":5}"#]);
+}
