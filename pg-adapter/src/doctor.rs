@@ -53,6 +53,7 @@ pub async fn examine(database: &Database) -> Result<Report, Error> {
         sessions => sessions?.0,
     };
     let client = &connection.client;
+    report.add_rows("publication", &client.query_typed(include_str!("doctor/publications.sql"), &[]).await?)?;
     if !report.check_installation(client).await? {
         return Ok(report);
     }

@@ -15,6 +15,7 @@ pub const SCHEMA_VERSION: i32 = MIGRATIONS.len() as i32;
 ///
 /// It needs `CREATE` on the database, waits for a concurrent install, and refuses a schema newer than
 /// [`SCHEMA_VERSION`]. A repeat changes nothing, and locks neither the outbox nor any table that has rules.
+/// A first installation refuses beside a publication `FOR ALL TABLES`, unless `tidings.allow_publication` is on.
 pub fn install_script() -> String {
     let migrations: Vec<_> = MIGRATIONS.iter().map(|text| quoted(text)).collect();
     let functions: Vec<_> = FUNCTIONS.iter().map(|text| quoted(text)).collect();

@@ -122,3 +122,22 @@ async fn doctor_finds_no_adapter_and_a_backlog_until_events_flow() {
     until(&database, "SELECT backlog_events FROM tidings.status", "0").await;
     assert!(checks(&database.url()).is_empty());
 }
+
+#[tokio::test]
+async fn a_publication_of_all_tables_stops_a_first_installation_until_it_is_confirmed() {
+    let (database, broker) = (Database::new().await, Broker::start());
+    let (url, superuser) = (database.url(), database.connect_as_superuser().await);
+    rows(&superuser, "CREATE PUBLICATION everything FOR ALL TABLES").await;
+    let install = || tidings(&["install", "--database", &url]);
+
+    install().run().exits_with(1).says("everything").says("tidings.allow_publication");
+    Adapter::start(&database, &broker).process().finish().exits_with(1).says("FOR ALL TABLES");
+    database.psql(&tidings_sql::install_script()).run().exits_with(3).says("FOR ALL TABLES");
+    assert_eq!(checks(&url), ["publication", "schema"]);
+
+    install().env("PGOPTIONS", "-c tidings.allow_publication=on").run().success();
+    install().run().success();
+    assert_eq!(checks(&url), ["publication", "adapter"]);
+    rows(&superuser, &format!("ALTER DATABASE {} SET tidings.allow_publication = on", database.name())).await;
+    assert_eq!(checks(&url), ["adapter"]);
+}
