@@ -97,6 +97,7 @@ impl Report {
             let problem = format!("this is a copy of the database {original:?}, and has the same source name");
             self.add("copy", problem, "SELECT tidings.set_source('new_name');");
         }
+        self.add_rows("lock", &client.query_typed(include_str!("doctor/lock.sql"), &[]).await?)?;
         let connected: bool = status.try_get("adapter_connected")?;
         if !connected {
             self.add("adapter", "no adapter is connected", "start `tidings adapter`, or `tidings broker --database`");

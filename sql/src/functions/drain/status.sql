@@ -18,7 +18,7 @@ BEGIN
     SELECT s.name, lpad(to_hex(s.incarnation), 16, '0'), s.acknowledged INTO source, incarnation, acknowledged
     FROM tidings._source AS s;
     schema_version := tidings._schema_version();
-    adapter_connected := EXISTS (SELECT FROM tidings._lock_holders(1));
+    adapter_connected := EXISTS (SELECT FROM tidings._source_holders() AS h WHERE h.is_adapter);
     outbox_bytes := (
         SELECT sum(pg_total_relation_size('tidings._outbox_' || slot)) FROM generate_series(0, 2) AS slot);
 

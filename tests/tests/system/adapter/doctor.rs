@@ -141,3 +141,23 @@ async fn a_publication_of_all_tables_stops_a_first_installation_until_it_is_conf
     rows(&superuser, &format!("ALTER DATABASE {} SET tidings.allow_publication = on", database.name())).await;
     assert_eq!(checks(&url), ["adapter"]);
 }
+
+#[tokio::test]
+async fn a_stranger_that_holds_the_lock_is_named_and_is_not_taken_for_an_adapter() {
+    let (database, broker) = (watched().await, Broker::start());
+    let (role, connected) = (database.create_role("stranger"), "SELECT adapter_connected FROM tidings.status");
+    let stranger = database.connect_as(&role).await;
+    let lock = "SELECT pg_backend_pid() FROM pg_advisory_lock(x'746964696e677301'::bigint)";
+    let pid = rows(&stranger, lock).await.concat();
+    let url = database.url_as(&adapter_role(&database).await);
+    let _adapter = Adapter::start_with(&url, &broker.url(), &[]);
+
+    assert_eq!(database.rows(connected).await, ["f"]);
+    assert_eq!(checks(&url), ["lock", "adapter"]);
+    let found = findings(&url).remove(0);
+    assert!(found["problem"].to_string().contains(&format!("session {pid} of role {role} ")), "{found}");
+
+    rows(&database.connect_as_superuser().await, found["fix"].as_str().unwrap()).await;
+    until(&database, connected, "t").await;
+    assert!(checks(&url).is_empty());
+}
