@@ -3,6 +3,10 @@ DECLARE
     force CONSTANT boolean := :force;
     rule_schema name;
 BEGIN
+    -- Whoever uses a table with rules queues behind this script while it waits.
+    IF current_setting('lock_timeout') = '0' THEN
+        SET LOCAL lock_timeout = '2s';
+    END IF;
     IF EXISTS (SELECT FROM pg_tables WHERE schemaname = 'tidings' AND tablename = '_authors') THEN
         -- Most refusals come here, before any writer has had to wait.
         IF NOT force THEN
@@ -22,5 +26,9 @@ BEGIN
         END IF;
     END IF;
     DROP SCHEMA IF EXISTS tidings CASCADE;
+EXCEPTION WHEN lock_not_available THEN
+    RAISE lock_not_available USING
+        MESSAGE = 'an open transaction is using a table with rules or one of Tidings, so nothing was removed',
+        HINT = 'Try again, or set lock_timeout to wait longer.';
 END
 $$;

@@ -46,7 +46,10 @@ BEGIN
     IF rule.on_error = 'skip' THEN
         -- OTHERS leaves out a failed ASSERT, and a cancellation, which must reach the writer.
         lines := 'BEGIN'::text || tidings._indent(lines) || ARRAY[
-            'EXCEPTION WHEN OTHERS OR assert_failure THEN',
+            -- These pass when the writer tries again, and the event is then not lost.
+            'EXCEPTION WHEN lock_not_available OR deadlock_detected OR serialization_failure THEN',
+            '    RAISE;',
+            'WHEN OTHERS OR assert_failure THEN',
             format('    PERFORM tidings._record_error(%s, %L, %s, SQLSTATE, SQLERRM);',
                 rule._id, tidings._object_name(rule, 'errors'), operation),
             'END;'];

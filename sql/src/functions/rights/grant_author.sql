@@ -1,10 +1,12 @@
 -- Lets a role, and its members, define types and write rules on the tables that it owns. It can send events of its own
 -- types only, and cannot read the outbox. A repeat gives back any right that was revoked.
 --
--- Locks: the first call for a role locks the outbox until the transaction ends.
+-- Locks: the first call for a role locks the outbox until the transaction ends. Writers queue behind it
+-- while it waits, so it waits only briefly unless the caller has set a lock_timeout.
 CREATE OR REPLACE FUNCTION tidings.grant_author(role regrole) RETURNS void
 LANGUAGE plpgsql STRICT SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
+    patience CONSTANT text := current_setting('lock_timeout');
     author tidings._authors;
     outbox text;
 BEGIN
@@ -21,6 +23,16 @@ BEGIN
         RETURNING * INTO author;
         EXECUTE format('CREATE SCHEMA %I AUTHORIZATION %s', author.schema, tidings._installer());
         PERFORM tidings._revoke_defaults(author.schema);
+
+        BEGIN
+            PERFORM set_config('lock_timeout', CASE patience WHEN '0' THEN '2s' ELSE patience END, true);
+            LOCK tidings._outbox_0, tidings._outbox_1, tidings._outbox_2;
+            PERFORM set_config('lock_timeout', patience, true);
+        EXCEPTION WHEN lock_not_available THEN
+            RAISE lock_not_available USING
+                MESSAGE = 'an open transaction is using the outbox, and waiting longer would hold up writers',
+                HINT = 'Try again, or set lock_timeout to wait longer.';
+        END;
 
         -- A policy that looked the version up in a table would cost a scan for each event, and would fail a writer
         -- whose snapshot is older than the rule.

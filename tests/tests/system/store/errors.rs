@@ -130,3 +130,24 @@ async fn only_a_rules_owner_and_the_installer_reach_its_errors() {
         assert_eq!(refusal(&other, &format!("INSERT INTO tidings.{insert}")).await.code().code(), "42501");
     }
 }
+
+#[tokio::test]
+async fn an_error_that_a_retry_mends_is_not_skipped() {
+    let database = store(SKIPPING).await;
+    let holder = database.connect().await;
+    rows(&holder, "BEGIN; LOCK log").await;
+    assert_eq!(database.error("SET lock_timeout = '10ms'; INSERT INTO t VALUES (1)").await.code().code(), "55P03");
+    rows(&holder, "ROLLBACK").await;
+
+    database
+        .execute(
+            "CREATE FUNCTION fail() RETURNS trigger LANGUAGE plpgsql
+                AS $$ BEGIN RAISE USING ERRCODE = current_setting('test.code'); END $$;
+             CREATE TRIGGER fail BEFORE INSERT ON log EXECUTE FUNCTION fail()",
+        )
+        .await;
+    for code in ["40P01", "40001"] {
+        let error = database.error(&format!("SET test.code = '{code}'; INSERT INTO t VALUES (1)")).await;
+        assert_eq!(error.code().code(), code);
+    }
+}

@@ -162,3 +162,20 @@ async fn it_works_in_a_database_that_is_not_utf8() {
         SELECT data FROM tidings._outbox_0";
     assert_eq!(rows(&client, sql).await, ["", r#"{"prix_é":"ü","_op":"insert"}"#]);
 }
+
+#[tokio::test]
+async fn appointing_an_author_and_uninstalling_give_up_behind_an_open_writer() {
+    let database = store(WATCHED).await;
+    let grant = format!("SELECT FROM tidings.grant_author('{}')", database.create_role("author"));
+    let (writer, uninstall) = (database.connect().await, uninstall_script());
+    rows(&writer, "BEGIN; INSERT INTO t VALUES (1)").await;
+
+    for sql in [&grant, &uninstall] {
+        let error = database.error(sql).await;
+        assert_eq!(error.code().code(), "55P03");
+        assert!(error.hint().is_some_and(|hint| hint.contains("Try again")), "{error}");
+    }
+
+    rows(&writer, "COMMIT").await;
+    assert_eq!(database.rows(&format!("{grant}; SHOW lock_timeout")).await, ["", "0"]);
+}
