@@ -1,7 +1,8 @@
--- The columns that each source reads. One that only joins or selects rows counts, since events give its value away too.
+-- The columns that each source and its rule's condition read. One that only joins or selects rows counts, since events
+-- give its value away too.
 CREATE OR REPLACE VIEW tidings.published_columns AS
 SELECT DISTINCT used.relation::text AS relation, used.column_name, r.name AS rule, n.type, r.enabled
 FROM tidings.rules AS r
     JOIN tidings.rule_notifications AS n ON n.rule = r.name
-    JOIN tidings._compiled(r._author, r._id) AS c ON c.note = 'Source: ' || n.source
+    JOIN tidings._compiled(r._author, r._id) AS c ON c.note IN ('Source: ' || n.source, 'Condition: ' || r.condition)
     CROSS JOIN tidings._columns_read(c.function, c.relation) AS used;

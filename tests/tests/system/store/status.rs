@@ -112,7 +112,7 @@ async fn the_fix_gives_an_owner_back_the_rights_that_its_rule_needs() {
 }
 
 #[tokio::test]
-async fn published_columns_lists_what_each_source_reads() {
+async fn published_columns_lists_what_each_source_and_condition_reads() {
     let database = store(&format!(
         "{TABLES}; CREATE VIEW secrets AS SELECT secret AS word FROM names;
          CREATE FUNCTION first_name() RETURNS text RETURN (SELECT min(name) FROM names);
@@ -128,10 +128,10 @@ async fn published_columns_lists_what_each_source_reads() {
         FROM tidings.published_columns GROUP BY rule, type ORDER BY lower(rule)";
     let expected = [
         "Behind|Behind|names.name names.secret",
-        "Named|Named|names.id names.name t.id",
+        "Named|Named|names.id names.name t.id t.m",
         "Own|Own|t.id t.later t.m t.secret",
         "t|t|t.m",
-        "Whole|Whole|names.id names.name names.secret",
+        "Whole|Whole|names.id names.name names.secret t.secret",
     ];
     assert_eq!(database.rows(sql).await, expected);
 }
