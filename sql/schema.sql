@@ -156,6 +156,8 @@ COMMENT ON FUNCTION tidings._schema_version() IS 'Called by the adapter';
 
 COMMENT ON FUNCTION tidings._settle_restore() IS 'Called by the adapter';
 
+COMMENT ON FUNCTION tidings._source_holders() IS 'Called by the adapter';
+
 COMMENT ON FUNCTION tidings._take_over(holder integer) IS 'Called by the adapter';
 
 COMMENT ON SCHEMA tidings_rules IS 'Rules compiled by Tidings. Change them through tidings.rules.';
@@ -493,7 +495,7 @@ CREATE FUNCTION tidings._finish_install(first_time boolean) RETURNS void
     LANGUAGE plpgsql
     SET search_path TO 'pg_catalog', 'pg_temp'
 
-CREATE FUNCTION tidings._fire_deferred(rule_ids integer[]) RETURNS void
+CREATE FUNCTION tidings._fire_deferred(functions regprocedure[]) RETURNS void
     LANGUAGE plpgsql
     SET search_path TO 'pg_catalog', 'pg_temp'
 
@@ -790,6 +792,10 @@ CREATE FUNCTION tidings._settle_watch(relation regclass) RETURNS void
 
 CREATE FUNCTION tidings._shorten(stem text, ending text) RETURNS text
     LANGUAGE sql IMMUTABLE
+    SET search_path TO 'pg_catalog', 'pg_temp'
+
+CREATE FUNCTION tidings._source_holders() RETURNS TABLE(pid integer, role name, is_adapter boolean)
+    LANGUAGE sql
     SET search_path TO 'pg_catalog', 'pg_temp'
 
 CREATE FUNCTION tidings._statements(rule tidings.rules, plan tidings._plan, finish text) RETURNS text[]
@@ -1440,7 +1446,7 @@ REVOKE ALL ON FUNCTION tidings._fingerprint(rule tidings.rules) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION tidings._finish_install(first_time boolean) FROM PUBLIC;
 
-REVOKE ALL ON FUNCTION tidings._fire_deferred(rule_ids integer[]) FROM PUBLIC;
+REVOKE ALL ON FUNCTION tidings._fire_deferred(functions regprocedure[]) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION tidings._firing(rule tidings.rules, plan tidings._plan, renamed boolean) FROM PUBLIC;
 
@@ -1565,6 +1571,8 @@ REVOKE ALL ON FUNCTION tidings._settle_restore() FROM PUBLIC;
 REVOKE ALL ON FUNCTION tidings._settle_watch(relation regclass) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION tidings._shorten(stem text, ending text) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION tidings._source_holders() FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION tidings._statements(rule tidings.rules, plan tidings._plan, finish text) FROM PUBLIC;
 
