@@ -929,10 +929,15 @@ CREATE INDEX _outbox_2_xid_serial_idx ON tidings._outbox_2 USING btree (xid, ser
 
 CREATE INDEX _type_versions_type_idx ON tidings._type_versions USING btree (type);
 
-CREATE MATERIALIZED VIEW tidings._restored AS
- SELECT COALESCE(max(_ring.serial), (0)::bigint) AS serial
-   FROM tidings._ring
-  WITH NO DATA;
+CREATE MATERIALIZED VIEW tidings._restored (
+    tableoid oid,
+    cmax cid,
+    xmax xid,
+    cmin cid,
+    xmin xid,
+    ctid tid,
+    serial bigint
+);
 
 CREATE POLICY owner ON tidings._rule_counts USING ((EXISTS ( SELECT
    FROM tidings._own_rules

@@ -12,17 +12,17 @@ const HEADER: &str = "\
 
 /// PostgreSQL versions print a view's body differently, so only its columns are kept.
 const VIEWS: &str = "
-    SELECT format(E'CREATE VIEW %s (\\n%s\\n);', c.oid::regclass,
+    SELECT format(E'CREATE %sVIEW %s (\\n%s\\n);', CASE c.relkind WHEN 'm' THEN 'MATERIALIZED ' END, c.oid::regclass,
         string_agg(format('    %I %s', attname, format_type(atttypid, atttypmod)), E',\\n' ORDER BY attnum))
     FROM pg_class AS c JOIN pg_attribute ON attrelid = c.oid
-    WHERE relkind = 'v' AND relnamespace = 'tidings'::regnamespace
+    WHERE relkind IN ('v', 'm') AND relnamespace = 'tidings'::regnamespace
     GROUP BY c.oid ORDER BY c.oid::regclass::text COLLATE \"C\"";
 
 /// One object of a dump, without its comments, settings and body.
 fn outline(object: &str) -> Option<String> {
     let noise = |line: &&str| line.is_empty() || ["--", "SET ", "\\"].iter().any(|start| line.starts_with(start));
     let lines: Vec<_> = object.lines().skip(1).filter(|line| !noise(line)).collect();
-    let first = lines.first().filter(|first| !first.starts_with("CREATE VIEW"))?;
+    let first = lines.first().filter(|first| !(first.starts_with("CREATE") && first.contains(" VIEW ")))?;
     let is_body =
         |line: &&str| ["    AS $", "    RETURN ", "    BEGIN ATOMIC"].iter().any(|start| line.starts_with(start));
     let end = lines.iter().position(is_body).filter(|_| first.starts_with("CREATE")).unwrap_or(lines.len());
