@@ -39,10 +39,7 @@ CREATE TABLE tidings._outbox_1 (LIKE tidings._outbox_0 INCLUDING ALL);
 CREATE TABLE tidings._outbox_2 (LIKE tidings._outbox_0 INCLUDING ALL);
 
 -- Rules insert with their author's rights. tidings.grant_author adds a policy that confines an author to its own block
--- of versions. The installer is exempt, and reading is governed by privileges alone.
+-- of versions. The installer is exempt. No policy allows reading, so pg_read_all_data sees no event.
 ALTER TABLE tidings._outbox_0 ENABLE ROW LEVEL SECURITY;
 ALTER TABLE tidings._outbox_1 ENABLE ROW LEVEL SECURITY;
 ALTER TABLE tidings._outbox_2 ENABLE ROW LEVEL SECURITY;
-CREATE POLICY reader ON tidings._outbox_0 FOR SELECT USING (true);
-CREATE POLICY reader ON tidings._outbox_1 FOR SELECT USING (true);
-CREATE POLICY reader ON tidings._outbox_2 FOR SELECT USING (true);

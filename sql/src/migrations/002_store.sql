@@ -3,17 +3,26 @@
 -- The roles that may write rules. Author 0 is the installer, and stands for every role that has its rights.
 CREATE TABLE tidings._authors (
     id int PRIMARY KEY CHECK (id BETWEEN 0 AND 2000),
-    role name UNIQUE CHECK ((role IS NULL) = (id = 0)),
     -- Holds this author's compiled rules. Nobody else may look names up in it.
     schema name NOT NULL UNIQUE
 );
 CREATE SCHEMA tidings_rules;
 COMMENT ON SCHEMA tidings_rules IS 'Rules compiled by Tidings. Change them through tidings.rules.';
-INSERT INTO tidings._authors VALUES (0, NULL, 'tidings_rules');
+INSERT INTO tidings._authors VALUES (0, 'tidings_rules');
+
+-- An author's role is the one that its policy on the outbox names, which follows a rename and survives a dump. It is
+-- NULL once that role is gone.
+CREATE VIEW tidings._author_roles AS
+SELECT a.id, a.schema, CASE a.id
+    WHEN 0 THEN (SELECT nspowner FROM pg_catalog.pg_namespace WHERE nspname = 'tidings')
+    ELSE (SELECT polroles[1] FROM pg_catalog.pg_policy
+          WHERE polrelid = 'tidings._outbox_0'::regclass AND polname = ('author_' || a.id)::name)
+END AS role
+FROM tidings._authors AS a;
 
 -- One row, which every change to the store updates first.
 -- Without a key, a publication FOR ALL TABLES would forbid that update.
-CREATE TABLE tidings._store_lock (changes bigint PRIMARY KEY);
+CREATE TABLE tidings._store_lock (turn int PRIMARY KEY);
 INSERT INTO tidings._store_lock VALUES (0);
 
 -- The tables have no foreign keys. A cascade would run as the installer, and the compiler must run as the author.
@@ -67,17 +76,22 @@ CREATE TYPE tidings._plan AS (
     parts regprocedure
 );
 
--- The rules that the caller may change. The policies below show it the state of these alone.
-CREATE VIEW tidings._own_rules AS
-SELECT r._id AS id, r.name FROM tidings.rules AS r
-WHERE pg_catalog.pg_has_role(pg_catalog.to_regrole(pg_catalog.quote_ident(r.owner)), 'USAGE')
+-- The authors whose rules the caller may change. The policies below show it the state of their rules alone.
+CREATE VIEW tidings._own_authors AS
+SELECT id FROM tidings._author_roles
+WHERE pg_catalog.pg_has_role(role, 'USAGE')
     OR pg_catalog.pg_has_role((SELECT nspowner FROM pg_catalog.pg_namespace WHERE nspname = 'tidings'), 'USAGE');
+
+CREATE VIEW tidings._own_rules AS
+SELECT r._id AS id, r.name, r._author AS author FROM tidings.rules AS r
+WHERE r._author IN (SELECT id FROM tidings._own_authors);
 
 -- One row for each rule whose action calls disable_after.
 CREATE TABLE tidings._rule_counts (
     rule_id int PRIMARY KEY,
     calls bigint NOT NULL DEFAULT 0,
-    spent boolean NOT NULL DEFAULT false
+    spent boolean NOT NULL DEFAULT false,
+    author int NOT NULL
 );
 
 -- A hundred rows for each rule that skips errors, made with the rule and then overwritten in turn. The free space lets
@@ -91,13 +105,21 @@ CREATE TABLE tidings._rule_errors (
     operation varchar(8),
     sqlstate varchar(5),
     message varchar(500),
+    author int NOT NULL,
     PRIMARY KEY (rule_id, slot)
 ) WITH (fillfactor = 10);
 
 ALTER TABLE tidings._rule_counts ENABLE ROW LEVEL SECURITY;
 ALTER TABLE tidings._rule_errors ENABLE ROW LEVEL SECURITY;
-CREATE POLICY owner ON tidings._rule_counts USING (EXISTS (SELECT FROM tidings._own_rules WHERE id = rule_id));
-CREATE POLICY owner ON tidings._rule_errors USING (EXISTS (SELECT FROM tidings._own_rules WHERE id = rule_id));
+-- Writers only read and update, which must not need tidings.rules: any author can lock that.
+CREATE POLICY reader ON tidings._rule_counts FOR SELECT USING (author IN (SELECT id FROM tidings._own_authors));
+CREATE POLICY writer ON tidings._rule_counts FOR UPDATE USING (author IN (SELECT id FROM tidings._own_authors));
+CREATE POLICY compiler ON tidings._rule_counts FOR INSERT
+    WITH CHECK ((rule_id, author) IN (SELECT r.id, r.author FROM tidings._own_rules AS r));
+CREATE POLICY reader ON tidings._rule_errors FOR SELECT USING (author IN (SELECT id FROM tidings._own_authors));
+CREATE POLICY writer ON tidings._rule_errors FOR UPDATE USING (author IN (SELECT id FROM tidings._own_authors));
+CREATE POLICY compiler ON tidings._rule_errors FOR INSERT
+    WITH CHECK ((rule_id, author) IN (SELECT r.id, r.author FROM tidings._own_rules AS r));
 
 CREATE VIEW tidings.rule_errors WITH (security_barrier) AS
 SELECT r.name AS rule, e.at, e.writer, e.operation::text, e.sqlstate::text, e.message::text

@@ -1,9 +1,15 @@
 -- The drain's own state: who this source is, and how its events were numbered.
 
+-- A view reads with its owner's rights, so it must itself turn away those whom row security would. An adapter is
+-- let in, since it fetches from its cursor under its own role.
 CREATE VIEW tidings._ring AS
-SELECT xid, serial, at, version, data FROM tidings._outbox_0
-UNION ALL SELECT xid, serial, at, version, data FROM tidings._outbox_1
-UNION ALL SELECT xid, serial, at, version, data FROM tidings._outbox_2;
+SELECT * FROM (
+    SELECT xid, serial, at, version, data FROM tidings._outbox_0
+    UNION ALL SELECT xid, serial, at, version, data FROM tidings._outbox_1
+    UNION ALL SELECT xid, serial, at, version, data FROM tidings._outbox_2
+) AS ring
+WHERE (SELECT NOT pg_catalog.row_security_active('tidings._outbox_0'::regclass)
+    OR pg_catalog.has_function_privilege('tidings._open_batch(bigint, bigint, int)', 'EXECUTE'));
 
 -- The last serial that came with a dump: restoring one refreshes this view, and nothing else does.
 CREATE MATERIALIZED VIEW tidings._restored AS SELECT coalesce(pg_catalog.max(serial), 0) AS serial FROM tidings._ring;

@@ -32,14 +32,17 @@ BEGIN
 
     -- AFTER triggers are queued, so a row that another trigger writes again can be captured out of order. WHEN is
     -- evaluated at once, and a watch captures from there. Every writer must be able to execute that function; what
-    -- keeps others from calling it is that they cannot look it up in its schema. Members of pg_read_all_data can, so
-    -- for them it does nothing and leaves the row to the queued trigger.
+    -- keeps others from calling it is that they cannot look it up in its schema. Members of pg_read_all_data and
+    -- pg_write_all_data can, so for them it does nothing and leaves the row to the queued trigger.
     IF tidings._captures_at_once(rule, plan.relation) THEN
         capture := tidings._object_name(rule, 'capture');
         PERFORM tidings._create_writer(capture,
             format('(old %1$s, new %1$s, tg_op text) RETURNS boolean', plan.relation), settings, ARRAY[
-                'IF pg_catalog.pg_has_role(session_user, ''pg_read_all_data'', ''MEMBER'')',
-                '    AND NOT pg_catalog.pg_has_role(session_user, ''pg_write_all_data'', ''MEMBER'')',
+                -- PostgreSQL fixes the oids of these roles, and an oid saves a look-up for each row.
+                format('IF (pg_catalog.pg_has_role(session_user, %s::pg_catalog.oid, ''MEMBER'')',
+                    'pg_read_all_data'::regrole::oid),
+                format('    OR pg_catalog.pg_has_role(session_user, %s::pg_catalog.oid, ''MEMBER''))',
+                    'pg_write_all_data'::regrole::oid),
                 '    AND NOT pg_catalog.pg_has_role(session_user, current_user, ''MEMBER'') THEN',
                 '    RETURN true;',
                 'END IF;'] || tidings._statements(rule, plan, 'RETURN false;'));

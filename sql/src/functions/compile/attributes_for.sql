@@ -14,7 +14,7 @@ BEGIN
             'type', type_name, 1, length(type_name));
     END IF;
     IF rule._author NOT IN (0, declared._author) THEN
-        PERFORM tidings._check_owner('type', declared.name, declared.owner);
+        PERFORM tidings._check_owner('type', declared.name, tidings._owner(declared._author, declared.owner));
     END IF;
     RETURN declared._definition -> 'attributes';
 END

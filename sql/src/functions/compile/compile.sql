@@ -1,4 +1,4 @@
--- Makes the triggers of a rule agree with the store. It runs with its caller's rights, as the rule's owner.
+-- Makes the triggers of a rule agree with the store. The work is done as the rule's owner; see _as_owner.
 --
 -- A rule becomes these objects in its author's schema, all named r<id>_<rule>...:
 --   _changed, _condition, _source_N,  queries, as BEGIN ATOMIC functions of (old, new, this, tg_op)
@@ -22,7 +22,6 @@ CREATE OR REPLACE FUNCTION tidings._compile(rule_name text, resumed jsonb DEFAUL
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET standard_conforming_strings = on
 SET check_function_bodies = on SET client_min_messages = warning AS $$
 DECLARE
-    previous_role CONSTANT text := current_setting('role');
     rule tidings.rules;
     plan tidings._plan;
     target regclass;
@@ -40,9 +39,11 @@ BEGIN
         RETURN;
     END IF;
 
-    rule.owner := tidings._check_owner('rule', rule.name, rule.owner);
+    rule.owner := tidings._owner(rule._author, rule.owner);
     IF rule.owner <> current_user THEN
-        PERFORM set_config('role', rule.owner, true);
+        PERFORM tidings._as_owner(rule, format('tidings._compile(%L, %L)', rule_name, resumed));
+        PERFORM tidings._settle_watch(tidings._compiled_relation(rule)) WHERE NOT rule._watch;
+        RETURN;
     END IF;
     target := coalesce(tidings._compiled_relation(rule), tidings._find_table(rule.name, rule.relation, rule._path));
     PERFORM tidings._check_table(rule.name, target);
@@ -76,9 +77,6 @@ BEGIN
     plan.parts := tidings._create_parts(rule);
     IF rule.enabled AND tidings._trigger_count(rule) > 0 THEN
         PERFORM tidings._attach(rule, plan);
-    END IF;
-    IF current_setting('role') <> previous_role THEN
-        PERFORM set_config('role', previous_role, true);
     END IF;
     IF NOT rule._watch THEN
         PERFORM tidings._settle_watch(target);

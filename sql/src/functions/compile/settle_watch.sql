@@ -7,7 +7,7 @@ DECLARE
 BEGIN
     FOR watch IN
         SELECT * FROM tidings._rules_on(relation) AS r
-        WHERE r._watch AND pg_has_role(to_regrole(quote_ident(r.owner)), 'USAGE')
+        WHERE r._watch AND pg_has_role(tidings._owner(r._author, r.owner), 'USAGE')
     LOOP
         IF tidings._captures_at_once(watch, relation)
             <> (to_regproc(tidings._object_name(watch, 'capture')) IS NOT NULL) THEN

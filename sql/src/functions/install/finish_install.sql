@@ -22,13 +22,13 @@ BEGIN
         EXECUTE format('CREATE OR REPLACE TRIGGER %s %s ON tidings.%s FOR EACH %s EXECUTE FUNCTION tidings._%1$s()',
             missing.name, missing.event, missing.relation, missing.level);
     END LOOP;
-    PERFORM tidings._guard_suspensions();
+    PERFORM tidings._guard_suspensions(), tidings._guard_tables();
 
     IF first_time THEN
         PERFORM tidings._revoke_defaults('tidings'), tidings._revoke_defaults('tidings_rules');
     END IF;
     REVOKE ALL ON ALL ROUTINES IN SCHEMA tidings FROM PUBLIC;
-    PERFORM tidings._grant_store(to_regrole(quote_ident(role))) FROM tidings._authors;
+    PERFORM tidings._grant_store(role) FROM tidings._author_roles WHERE id <> 0;
     PERFORM tidings.grant_adapter(a.grantee)
     FROM pg_proc AS p, aclexplode(p.proacl) AS a
     WHERE p.oid = 'tidings._lock_source'::regproc AND a.grantee <> p.proowner;

@@ -4,10 +4,10 @@
 CREATE OR REPLACE FUNCTION tidings._acting_author(OUT id int, OUT owner name, OUT schema name)
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
-    SELECT a.id, coalesce(a.role, current_user), a.schema INTO id, owner, schema
-    FROM tidings._authors AS a
-    WHERE pg_has_role(CASE a.id WHEN 0 THEN tidings._installer() ELSE to_regrole(quote_ident(a.role)) END, 'USAGE')
-    ORDER BY a.role IS DISTINCT FROM current_user, a.id
+    SELECT a.id, CASE a.id WHEN 0 THEN current_user ELSE pg_get_userbyid(a.role) END, a.schema INTO id, owner, schema
+    FROM tidings._author_roles AS a
+    WHERE pg_has_role(a.role, 'USAGE')
+    ORDER BY pg_get_userbyid(a.role) <> current_user, a.id
     LIMIT 1;
     IF NOT FOUND THEN
         RAISE insufficient_privilege USING

@@ -1,5 +1,4 @@
--- Refuses a caller who lacks the rights of a rule's or a type's owner, and returns that owner. What belonged to a role
--- that no longer exists, as after a restore into another cluster, passes to the installer.
+-- Refuses a caller who lacks the rights of a rule's or a type's owner, and returns that owner.
 CREATE OR REPLACE FUNCTION tidings._check_owner(subject text, name text, owner name) RETURNS name
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE

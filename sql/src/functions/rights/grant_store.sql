@@ -7,12 +7,15 @@ BEGIN
     FOREACH privilege IN ARRAY ARRAY[
         'USAGE ON SCHEMA tidings',
         'SELECT, INSERT, UPDATE, DELETE ON tidings.notification_types, tidings.rules, tidings.rule_notifications',
-        'SELECT ON tidings._authors, tidings._slot',
+        'SELECT ON tidings._authors, tidings._author_roles, tidings._own_authors, tidings._slot',
         'SELECT ON tidings.status, tidings.rule_status, tidings.published_columns',
-        'SELECT, UPDATE ON tidings._store_lock',
+        'SELECT, UPDATE (turn) ON tidings._store_lock',
         'SELECT, INSERT, DELETE ON tidings._suspensions',
         'SELECT, INSERT, UPDATE, DELETE ON tidings._suspended_rules',
-        'SELECT, INSERT, UPDATE ON tidings._rule_counts, tidings._rule_errors',
+        -- A right to change a whole table would let an author lock it against the writers of others.
+        'SELECT, INSERT (rule_id, author), UPDATE (calls, spent) ON tidings._rule_counts',
+        'SELECT, INSERT (rule_id, author, slot), UPDATE (xid, at, writer, operation, sqlstate, message)'
+            ' ON tidings._rule_errors',
         'SELECT ON tidings._own_rules, tidings.rule_errors',
         'USAGE ON SEQUENCE tidings._serial',
         -- A function that runs with its caller's rights gives nothing away.

@@ -26,7 +26,7 @@ BEGIN
     target := tidings._find_table(wanted.name, wanted.relation, path);
     SELECT * INTO existing FROM tidings.rules WHERE name = wanted.name;
     IF FOUND THEN
-        PERFORM tidings._check_owner('rule', existing.name, existing.owner);
+        PERFORM tidings._check_owner('rule', existing.name, tidings._owner(existing._author, existing.owner));
         -- The same words can name another table than they did, and then the compiled queries are of no use.
         IF tidings._compiled_relation(existing) <> target THEN
             PERFORM tidings._drop_compiled(existing._author, existing._id);

@@ -3,7 +3,7 @@ CREATE OR REPLACE FUNCTION tidings._diagnose(rule tidings.rules, OUT problem tex
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     target CONSTANT regclass := tidings._table_of(rule);
-    owner CONSTANT regrole := coalesce(to_regrole(quote_ident(rule.owner)), tidings._installer());
+    owner CONSTANT regrole := quote_ident(tidings._owner(rule._author, rule.owner));
     compile CONSTANT text := format('UPDATE tidings.rules SET enabled = true WHERE name = %L;', rule.name);
     firing CONSTANT "char" := CASE WHEN rule.on_replica THEN 'A' ELSE 'O' END;
 BEGIN
@@ -22,6 +22,15 @@ BEGIN
             THEN format('SELECT tidings.suspend(%1$L), tidings.resume(%1$L);', target)
             ELSE format('Define the rule again without what was dropped, or put that back and run: %s', compile)
         END;
+        RETURN;
+    END IF;
+
+    SELECT format('it was reassigned to %s, which has not taken over from its owner %s', p.proowner::regrole, owner),
+        format('SELECT tidings.grant_author(%L);', p.proowner::regrole)
+    INTO problem, fix
+    FROM tidings._compiled(rule._author, rule._id) AS c JOIN pg_proc AS p ON p.oid = c.function
+    WHERE rule._author <> 0 AND NOT pg_has_role(p.proowner, owner, 'USAGE');
+    IF FOUND THEN
         RETURN;
     END IF;
 

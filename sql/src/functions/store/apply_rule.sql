@@ -10,7 +10,7 @@ BEGIN
         PERFORM tidings._drop_compiled(OLD._author, OLD._id);
         DELETE FROM tidings.rule_notifications WHERE rule = OLD.name;
         PERFORM tidings._forget_rules();
-    ELSIF NOT NEW.enabled AND to_jsonb(NEW) - 'enabled' = to_jsonb(OLD) - 'enabled' THEN
+    ELSIF NOT NEW.enabled AND to_jsonb(NEW) - 'enabled' - 'owner' = to_jsonb(OLD) - 'enabled' - 'owner' THEN
         IF tidings._is_spent(NEW._id) THEN
             RETURN NULL;
         END IF;

@@ -6,7 +6,8 @@ DECLARE
     detail text;
     hint text;
 BEGIN
-    PERFORM tidings._check_owner('rule', name, owner) FROM tidings.rules WHERE name IN (OLD.rule, NEW.rule);
+    PERFORM tidings._check_owner('rule', name, tidings._owner(_author, owner))
+    FROM tidings.rules WHERE name IN (OLD.rule, NEW.rule);
     IF TG_OP = 'DELETE' THEN
         RETURN OLD;
     END IF;

@@ -9,7 +9,7 @@ BEGIN
     IF previous IS NULL THEN
         SELECT a.id, a.owner INTO author, owner FROM tidings._acting_author() AS a;
     ELSE
-        owner := tidings._check_owner(subject, name, previous);
+        owner := tidings._check_owner(subject, name, tidings._owner(author, previous));
     END IF;
     IF requested <> coalesce(previous, owner) THEN
         RAISE insufficient_privilege USING

@@ -29,7 +29,7 @@ BEGIN
             AND NOT EXISTS (SELECT FROM tidings._suspensions WHERE family && away.relations)
         ORDER BY r._id
     LOOP
-        PERFORM tidings._as_owner(rule, 'tidings._resume_rule');
+        PERFORM tidings._as_owner(rule, format('tidings._resume_rule(tidings._find_rule(%L))', rule.name));
     END LOOP;
 END
 $$;

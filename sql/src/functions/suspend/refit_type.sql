@@ -15,7 +15,7 @@ DECLARE
     inferred text;
 BEGIN
     SELECT * INTO declared FROM tidings.notification_types WHERE name = notification.type;
-    IF declared._inferred IS NOT TRUE OR NOT pg_has_role(to_regrole(quote_ident(declared.owner)), 'USAGE') THEN
+    IF declared._inferred IS NOT TRUE OR NOT pg_has_role(tidings._owner(declared._author, declared.owner), 'USAGE') THEN
         RETURN;
     END IF;
     places := ARRAY(SELECT generate_series(1, jsonb_array_length(declared._definition -> 'attributes')));

@@ -18,6 +18,8 @@ BEGIN
         RAISE undefined_table USING MESSAGE = 'tidings.suspend needs a table or a view';
     END IF;
     PERFORM tidings._lock_store();
+    -- Outside a suspension, a record can only have been written by hand.
+    DELETE FROM tidings._suspended_rules WHERE NOT EXISTS (SELECT FROM tidings._suspensions);
     SET CONSTRAINTS tidings.resumed_before_commit DEFERRED;
     INSERT INTO tidings._suspensions (owner, relation, name, family)
     VALUES (current_user, relation, relation::text, family);
@@ -27,7 +29,7 @@ BEGIN
     PERFORM tidings._fire_deferred(ARRAY(
         SELECT c.function FROM tidings.rules AS r, tidings._compiled(r._author, r._id) AS c
         WHERE r._id = ANY (affected)));
-    PERFORM tidings._as_owner(r, 'tidings._suspend_rule')
+    PERFORM tidings._as_owner(r, format('tidings._suspend_rule(tidings._find_rule(%L))', r.name))
     FROM tidings.rules AS r WHERE _id = ANY (affected) ORDER BY _id;
 EXCEPTION WHEN SQLSTATE 'TD000' OR insufficient_privilege THEN
     GET STACKED DIAGNOSTICS detail = PG_EXCEPTION_DETAIL, hint = PG_EXCEPTION_HINT;

@@ -7,6 +7,7 @@ mod languages;
 mod recipes;
 mod refusals;
 mod rights;
+mod roles;
 mod rules;
 mod schema_changes;
 mod shortcuts;

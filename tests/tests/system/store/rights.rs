@@ -13,7 +13,7 @@ const INSTALLERS: &str = "CREATE TABLE t (id int); CREATE TABLE secrets (word te
 const EVENTS: [&str; 2] = [r#"t {"id":1,"_op":"insert"}"#, r#"Word {"word":"x"}"#];
 
 /// An author's connection. The author owns and watches a table named `label`.
-async fn author(database: &Database, label: &str) -> Client {
+pub(super) async fn author(database: &Database, label: &str) -> Client {
     let role = database.create_role(label);
     database.execute(&format!("GRANT CREATE ON SCHEMA public TO {role}; SELECT tidings.grant_author('{role}')")).await;
     let client = database.connect_as(&role).await;
@@ -21,7 +21,7 @@ async fn author(database: &Database, label: &str) -> Client {
     client
 }
 
-async fn assert_denied(client: &Client, statements: &[&str]) {
+pub(super) async fn assert_denied(client: &Client, statements: &[&str]) {
     for sql in statements {
         let error = refusal(client, sql).await;
         assert_eq!(error.code().code(), "42501", "{sql}\n{error}");
