@@ -8,7 +8,7 @@ use crate::{
 };
 
 /// A change that a value undergoes before it is compared.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) enum Conversion {
     ToReal,
     ToDouble,

@@ -2,20 +2,28 @@
 
 use std::{borrow::Cow, cmp::Ordering};
 
-use super::{EvalError, Row, coerce::Conversion, like::Pattern, syntax::Comparison};
+use super::{
+    EvalError, Row,
+    coerce::Conversion,
+    functions::{Arguments, Prepared, Signature},
+    like::Pattern,
+    syntax::Comparison,
+};
 use crate::{
     diagnostic::quote,
     types::Scalar,
     value::{Value, timestamp_of},
 };
 
-#[derive(Clone, Debug)]
+/// Expressions that are equal have the same value for every row.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(super) enum Expression {
     Constant(Value<'static>),
     /// The attribute's place in its type, and how to read it.
     Attribute(usize, Scalar),
     Envelope(Envelope),
     Convert(Conversion, Box<Expression>),
+    Call(Box<Call>),
     Compare(Comparison, Box<[Expression; 2]>),
     In {
         value: Box<Expression>,
@@ -29,8 +37,31 @@ pub(super) enum Expression {
     Or(Vec<Expression>),
 }
 
+/// An operator, function or cast, with its arguments.
+#[derive(Clone, Debug)]
+pub(super) struct Call {
+    pub signature: &'static Signature,
+    pub arguments: Box<[Expression]>,
+    /// It follows from the other two.
+    pub prepared: Option<Prepared>,
+}
+
+impl PartialEq for Call {
+    fn eq(&self, other: &Self) -> bool {
+        self.signature == other.signature && self.arguments == other.arguments
+    }
+}
+
+impl Eq for Call {}
+
+impl std::hash::Hash for Call {
+    fn hash<H: std::hash::Hasher>(&self, state: &mut H) {
+        (self.signature, &self.arguments).hash(state);
+    }
+}
+
 /// What a filter can read of an event besides its attributes.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) enum Envelope {
     Source,
     Type,
@@ -59,6 +90,17 @@ impl Expression {
             Self::Convert(conversion, value) => conversion.apply(value.value(row)?.into_owned()).map_err(|cause| {
                 EvalError(format!("a numeric that is compared with a floating-point number {cause}"))
             })?,
+            Self::Call(call) => {
+                let values = call.arguments.iter().map(|argument| argument.value(row).map(Cow::into_owned));
+                let values = values.collect::<Result<Vec<_>, _>>()?;
+                match call.signature.run {
+                    Some(run) if !(call.signature.strict && values.contains(&Value::Null)) => {
+                        let arguments = Arguments { values: &values, prepared: call.prepared.as_ref() };
+                        run(&arguments).map_err(|cause| EvalError(cause.into()))?.into_owned()
+                    }
+                    _ => Value::Null,
+                }
+            }
             Self::Compare(comparison, sides) => {
                 logical(sides[0].value(row)?.compare(&*sides[1].value(row)?).map(|order| comparison.holds(order)))
             }

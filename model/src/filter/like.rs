@@ -9,7 +9,7 @@ const MAX_SEARCHED_CHARS: usize = u128::BITS as usize;
 /// Characters to match, with `None` for `_`.
 type Piece = Vec<Option<char>>;
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(super) struct Pattern {
     start: Piece,
     middle: Vec<Search>,
@@ -17,7 +17,7 @@ pub(super) struct Pattern {
     end: Option<Piece>,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 enum Search {
     Text(String),
     /// The shift-and method: bit `n` of a character's mask says that the piece accepts it in place `n`.

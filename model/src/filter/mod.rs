@@ -17,11 +17,15 @@ mod bind;
 mod builder;
 mod coerce;
 mod eval;
+#[allow(dead_code)]
+mod functions;
 mod like;
 mod lower;
 mod parse;
 mod row;
 mod syntax;
+#[allow(dead_code)]
+mod typing;
 
 use std::{fmt, str::FromStr, sync::Arc};
 
@@ -35,7 +39,7 @@ use crate::EventType;
 pub struct Filter(Arc<(String, syntax::Syntax)>);
 
 /// A filter that is ready to test the events of one version of a type.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct BoundFilter(eval::Expression);
 
 /// A filter that is wrong. The message shows the place with a caret.

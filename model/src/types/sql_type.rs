@@ -3,7 +3,7 @@
 use crate::diagnostic::{quote, suggest};
 
 /// What the values of an attribute are.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct SqlType {
     pub scalar: Scalar,
     /// The values are arrays of `scalar`, of any dimensions.
@@ -11,7 +11,7 @@ pub(crate) struct SqlType {
 }
 
 /// A type that is not an array, with its length or precision if it has one.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Scalar {
     Boolean,
     SmallInt,
@@ -40,7 +40,7 @@ pub(crate) enum Scalar {
 }
 
 /// The smallest field that an interval type keeps.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) enum IntervalField {
     Year,
     Month,

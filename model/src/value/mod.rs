@@ -1,16 +1,26 @@
 //! Typed values. Each is read, ordered and printed as PostgreSQL does it, in UTC and with default settings. A spelling
 //! that is not understood is refused; it never gets another meaning.
 
+mod array;
 mod canonical;
 mod datetime;
 mod float;
 mod interval;
+mod jsonb;
 mod numeric;
 
-use std::{borrow::Cow, cmp::Ordering};
+use std::{
+    borrow::Cow,
+    cmp::Ordering,
+    hash::{Hash, Hasher},
+    sync::Arc,
+};
 
+pub(crate) use array::Array;
 pub(crate) use canonical::{Field, write_field};
 pub(crate) use datetime::{Surplus, midnight, timestamp_of};
+pub(crate) use interval::Interval;
+pub(crate) use jsonb::Jsonb;
 pub(crate) use numeric::Numeric;
 
 use crate::types::Scalar;
@@ -18,7 +28,8 @@ use crate::types::Scalar;
 /// Why a text is not a value of its type: the rest of a sentence that begins with the text.
 pub(crate) type Cause = Cow<'static, str>;
 
-/// A value that is not an array.
+/// A value. `==` and hashing are structural, so 1.0 differs from 1.00 and NULL equals NULL; SQL's order is
+/// [`Value::compare`].
 #[derive(Clone, Debug)]
 pub(crate) enum Value<'a> {
     Null,
@@ -27,6 +38,7 @@ pub(crate) enum Value<'a> {
     Numeric(Numeric<'a>),
     /// A `real` is held as the `double precision` that equals it.
     Float(f64),
+    /// Also the label of an enum, and the text of a `json`.
     Text(Cow<'a, str>),
     /// Days since 2000-01-01. The least and greatest numbers are the infinities, here and in `Timestamp`.
     Date(i32),
@@ -37,6 +49,8 @@ pub(crate) enum Value<'a> {
     Interval(interval::Interval),
     Uuid(u128),
     Bytes(Vec<u8>),
+    Array(Arc<Array>),
+    Jsonb(Arc<Jsonb>),
     /// Not null, and of a type that is not looked into.
     Opaque,
 }
@@ -94,6 +108,8 @@ impl<'a> Value<'a> {
             Self::Interval(interval) => Value::Interval(interval),
             Self::Uuid(id) => Value::Uuid(id),
             Self::Bytes(bytes) => Value::Bytes(bytes),
+            Self::Array(array) => Value::Array(array),
+            Self::Jsonb(json) => Value::Jsonb(json),
             Self::Opaque => Value::Opaque,
         }
     }
@@ -116,8 +132,46 @@ impl<'a> Value<'a> {
             (Interval(a), Interval(b)) => a.length().cmp(&b.length()),
             (Uuid(a), Uuid(b)) => a.cmp(b),
             (Bytes(a), Bytes(b)) => a.cmp(b),
+            (Array(a), Array(b)) => a.compare(b),
+            (Jsonb(a), Jsonb(b)) => a.compare(b),
             _ => return None,
         })
+    }
+}
+
+impl PartialEq for Value<'_> {
+    fn eq(&self, other: &Self) -> bool {
+        use Value::*;
+        match (self, other) {
+            (Null, Null) | (Opaque, Opaque) => true,
+            (Numeric(a), Numeric(b)) => a == b,
+            (Float(a), Float(b)) => a.to_bits() == b.to_bits(),
+            (Interval(a), Interval(b)) => a == b,
+            (Array(a), Array(b)) => a == b,
+            (Jsonb(a), Jsonb(b)) => a == b,
+            (a, b) => std::mem::discriminant(a) == std::mem::discriminant(b) && a.compare(b) == Some(Ordering::Equal),
+        }
+    }
+}
+
+impl Eq for Value<'_> {}
+
+impl Hash for Value<'_> {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        match self {
+            Self::Null | Self::Opaque => state.write_u8(0),
+            Self::Boolean(truth) => truth.hash(state),
+            Self::Integer(number) | Self::Time(number) | Self::Timestamp(number) => number.hash(state),
+            Self::Numeric(number) => number.hash(state),
+            Self::Float(number) => number.to_bits().hash(state),
+            Self::Text(text) => text.hash(state),
+            Self::Date(days) => days.hash(state),
+            Self::Interval(interval) => interval.length().hash(state),
+            Self::Uuid(id) => id.hash(state),
+            Self::Bytes(bytes) => bytes.hash(state),
+            Self::Array(array) => array.hash(state),
+            Self::Jsonb(json) => json.hash(state),
+        }
     }
 }
 

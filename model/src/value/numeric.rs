@@ -14,7 +14,7 @@ const MAX_SCALE: i64 = 16_383;
 const MAX_EXPONENT: i64 = 400;
 
 /// `NaN`, `Infinity`, `-Infinity`, or digits without an exponent, needless leading zeros or a negative zero.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Numeric<'a>(Cow<'a, str>);
 
 impl<'a> Numeric<'a> {

@@ -1,0 +1,5 @@
+//! `LIKE` and regular expressions.
+
+use super::Signature;
+
+pub(super) const SIGNATURES: &[Signature] = &[];

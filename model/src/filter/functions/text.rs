@@ -1,0 +1,5 @@
+//! Operators and functions of text.
+
+use super::Signature;
+
+pub(super) const SIGNATURES: &[Signature] = &[];

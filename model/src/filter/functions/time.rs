@@ -1,0 +1,5 @@
+//! Operators, functions and casts of dates, times and intervals.
+
+use super::Signature;
+
+pub(super) const SIGNATURES: &[Signature] = &[];
