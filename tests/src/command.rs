@@ -11,9 +11,11 @@ use serde_json::Value;
 use crate::Process;
 use crate::process::parse_json;
 
+const BINARY_VARIABLE: &str = "TIDINGS_TEST_BINARY";
+
 /// The `tidings` binary under test: `TIDINGS_TEST_BINARY`, else the one built beside the running executable.
 pub fn binary() -> PathBuf {
-    if let Some(path) = env::var_os("TIDINGS_TEST_BINARY") {
+    if let Some(path) = env::var_os(BINARY_VARIABLE) {
         return path.into();
     }
     let this = env::current_exe().expect("the running executable has a path");
@@ -35,11 +37,12 @@ pub struct Run {
 }
 
 impl Run {
-    /// Any program, such as `curl`. It inherits no `TIDINGS_*`, `PG*` or proxy variable, except the choice of PostgreSQL.
+    /// Any program, such as `curl`. It inherits no `TIDINGS_*`, `PG*` or proxy variable, except the choice of programs.
     pub fn program(program: impl AsRef<OsStr>) -> Self {
         let mut command = Command::new(program);
         for name in env::vars_os().filter_map(|(name, _)| name.into_string().ok()) {
-            let ours = name.starts_with("TIDINGS_") && name != tidings_pg_scratch::BIN_VARIABLE;
+            let ours =
+                name.starts_with("TIDINGS_") && ![BINARY_VARIABLE, tidings_pg_scratch::BIN_VARIABLE].contains(&&*name);
             if ours || name.starts_with("PG") || name.to_lowercase().ends_with("_proxy") {
                 command.env_remove(name);
             }
