@@ -6,7 +6,8 @@ use super::{definition, events_of, store};
 async fn the_recipes_in_the_guide_work() {
     let database = store("").await;
     let mut printed = Vec::new();
-    for block in include_str!("../../../../docs/rules.md").split("```sql").skip(1) {
+    let (recipes, _) = include_str!("../../../../docs/rules.md").split_once("\n## Rights").unwrap();
+    for block in recipes.split("```sql").skip(1) {
         printed
             .extend(database.rows(block.split_once("```").unwrap().0).await.into_iter().filter(|row| !row.is_empty()));
     }
