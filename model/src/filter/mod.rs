@@ -23,6 +23,7 @@ mod like;
 mod lower;
 mod parse;
 mod row;
+mod summary;
 mod syntax;
 #[allow(dead_code)]
 mod typing;
@@ -31,6 +32,7 @@ use std::{fmt, str::FromStr, sync::Arc};
 
 pub use builder::{Attr, Condition, Operand, attr};
 pub use row::Row;
+pub use summary::{Summariser, Summary};
 
 use crate::EventType;
 
