@@ -4,7 +4,11 @@
 mod cursor_file;
 mod printer;
 
-use std::{path::PathBuf, time::Duration};
+use std::{
+    io::Read,
+    path::{Path, PathBuf},
+    time::Duration,
+};
 
 use clap::builder::{BoolishValueParser, PossibleValuesParser, TypedValueParser};
 use futures_util::{FutureExt, StreamExt};
@@ -18,12 +22,14 @@ use self::{
     cursor_file::CursorFile,
     printer::{OutputFormat, Printer},
 };
-use crate::{BrokerArgs, Failure, shutdown_signal, tell};
+use crate::{BrokerArgs, Failure, input, shutdown_signal, tell};
 
 /// The least time between two saves of the cursor while events flow, since each save waits for the disk.
 const SAVE_INTERVAL: Duration = Duration::from_millis(100);
 /// How long the reader of standard output has to take the last events after a signal.
 const STOP_GRACE: Duration = Duration::from_secs(5);
+/// No more of a filter's file is read. It is well past the longest filter, so what is cut short is refused.
+const FILTER_FILE_BYTES: u64 = 16 << 20;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -33,6 +39,9 @@ pub struct Args {
     /// Only the events that this SQL condition selects, such as "total > 100 AND region = 'EU'"
     #[arg(long, env = "TIDINGS_FILTER", allow_hyphen_values = true)]
     filter: Option<String>,
+    /// Take the filter from this file, or from standard input (-)
+    #[arg(long, value_name = "FILE", env = "TIDINGS_FILTER_FILE", conflicts_with = "filter")]
+    filter_file: Option<PathBuf>,
     /// Where to start: now, start, a time or a cursor
     #[arg(long, env = "TIDINGS_FROM", default_value = "now")]
     from: Start,
@@ -73,7 +82,10 @@ struct Subscriber {
     next_save: Instant,
 }
 
-pub async fn run(args: Args) -> Result<(), Failure> {
+pub async fn run(mut args: Args) -> Result<(), Failure> {
+    if let Some(path) = &args.filter_file {
+        args.filter = Some(read_filter(path)?);
+    }
     args.filter.as_deref().map(Filter::parse).transpose().map_err(Failure::bad_input)?;
     let cursor_file = args.cursor_file.as_deref().map(CursorFile::open).transpose()?;
     let from =
@@ -156,6 +168,13 @@ impl Subscriber {
         self.next_save = Instant::now() + SAVE_INTERVAL;
         Ok(())
     }
+}
+
+fn read_filter(path: &Path) -> Result<String, Failure> {
+    let mut text = String::new();
+    let mut file = input::open(path)?.0.take(FILTER_FILE_BYTES);
+    file.read_to_string(&mut text).map_err(|error| input::unreadable(path, &error))?;
+    Ok(text.trim_start_matches('\u{feff}').into())
 }
 
 /// A token that a signal cancels. If the command is then stuck in a write that nobody reads, the process is ended.
