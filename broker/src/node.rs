@@ -10,7 +10,7 @@ use crate::{
     catalog::{Catalog, Draft},
     claim::Claims,
     data_folder::DataFolder,
-    delivery::Live,
+    delivery::{self, Live},
     health::Health,
     log::{Disk, Log},
     retention,
@@ -55,9 +55,10 @@ impl Node {
         self: &Arc<Self>,
         change: impl FnOnce(&Self, &mut Draft<'_>) -> Result<(), Refusal> + Send + 'static,
     ) -> Result<(), Refusal> {
-        blocking(self, |node| {
+        let shared = self.clone();
+        blocking(self, move |node| {
             let changed = node.catalog.change(&node.disk.store, |draft| change(node, draft))?;
-            changed.iter().for_each(|type_name| node.live.interrupt(type_name));
+            changed.iter().for_each(|type_name| delivery::tell_change(&shared, type_name));
             Ok(())
         })
         .await

@@ -1,11 +1,15 @@
 //! The broker's housekeeping: events go when they are too old or the logs too large, and so do idempotency keys.
+//! New events get the summaries by which a replay skips them.
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
 use tidings_model::{Refusal, Timestamp};
 
 use crate::{
-    Config,
+    Config, delivery,
     log::forget_expired_keys,
     node::{Node, blocking},
 };
@@ -15,6 +19,10 @@ const ROUND: Duration = Duration::from_secs(1);
 const ROUNDS_A_SWEEP: u64 = 60;
 /// A log moves its idempotency keys to the store when it has more than this in memory.
 const KEYS_IN_MEMORY: usize = 1024;
+/// How long a round may spend on summaries while the broker is quiet, and while it is busy.
+const SUMMARISING: (Duration, Duration) = (Duration::from_millis(500), Duration::from_millis(20));
+/// The broker is busy if the logs have grown by more events than this in a round.
+const BUSY_EVENTS: u64 = 5000;
 
 /// The size at which a segment ends. Removal is by segment, so several must fit a size limit.
 pub(crate) fn segment_bytes(config: &Config) -> u64 {
@@ -23,7 +31,9 @@ pub(crate) fn segment_bytes(config: &Config) -> u64 {
 
 /// Runs until the broker stops or can no longer write.
 pub(crate) async fn run(node: Arc<Node>, config: Config) {
+    let appended = |node: &Node| node.sources.logs().iter().fold(0, |sum, log| log.tip().sequence.wrapping_add(sum));
     for round in 1.. {
+        let before = appended(&node);
         if node.stopping.run_until_cancelled(tokio::time::sleep(ROUND)).await.is_none() {
             return;
         }
@@ -33,6 +43,11 @@ pub(crate) async fn run(node: Arc<Node>, config: Config) {
             retain_bytes.map_or(Ok(()), |limit| trim_by_size(node, limit))?;
             let logs = node.sources.logs();
             logs.iter().try_for_each(|log| log.checkpoint_keys(KEYS_IN_MEMORY))?;
+            let busy = appended(node).wrapping_sub(before) > BUSY_EVENTS;
+            let deadline = Instant::now() + if busy { SUMMARISING.1 } else { SUMMARISING.0 };
+            // The logs take turns to be first.
+            let (later, first) = logs.split_at(round as usize % logs.len().max(1));
+            first.iter().chain(later).for_each(|log| delivery::summarise(&node.catalog, log, deadline));
             if round % ROUNDS_A_SWEEP == 0 {
                 logs.iter().for_each(|log| log.release());
                 forget_expired_keys(&node.disk.store, Timestamp::now())?;

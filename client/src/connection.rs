@@ -34,14 +34,15 @@ pub(crate) struct Connection {
 pub(crate) struct Exchange {
     id: u64,
     connection: Connection,
-    incoming: mpsc::UnboundedReceiver<Frame<Response>>,
+    /// Frames are boxed because a channel sets aside room for dozens, and there may be a million channels.
+    incoming: mpsc::UnboundedReceiver<Box<Frame<Response>>>,
     subscription: bool,
 }
 
 #[derive(Default)]
 struct Routes {
     last_id: u64,
-    open: HashMap<u64, mpsc::UnboundedSender<Frame<Response>>>,
+    open: HashMap<u64, mpsc::UnboundedSender<Box<Frame<Response>>>>,
     closed: bool,
 }
 
@@ -95,7 +96,7 @@ impl Connection {
 impl Exchange {
     /// The next response. Cancelling the wait loses nothing.
     pub(crate) async fn next(&mut self) -> Result<Frame<Response>, Error> {
-        match self.incoming.recv().await {
+        match self.incoming.recv().await.map(|frame| *frame) {
             Some(Frame { message: Response::Refused(refusal), .. }) => Err(refusal.into()),
             Some(frame) => Ok(frame),
             None => Err(Error::Disconnected),
@@ -122,9 +123,9 @@ async fn read(mut socket: OwnedReadHalf, mut input: BytesMut, routes: &Mutex<Rou
         while let Some(frame) = Frame::<Response>::decode(&mut input).map_err(io::Error::other)? {
             if let (0, Response::Refused(_)) = (frame.id, &frame.message) {
                 // The broker is closing the connection, and its reason answers everything that is open.
-                routes.lock().open.values().for_each(|route| drop(route.send(frame.clone())));
+                routes.lock().open.values().for_each(|route| drop(route.send(frame.clone().into())));
             } else if let Some(route) = routes.lock().open.get(&frame.id) {
-                let _ = route.send(frame);
+                let _ = route.send(frame.into());
             }
         }
         input.reserve(4 << 10);

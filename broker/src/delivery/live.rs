@@ -1,202 +1,159 @@
 //! The shortcut for subscriptions that have caught up: each synced batch is matched once and put in their inboxes.
 //!
-//! An *armed* inbox gets every match of every batch that is synced after it was armed. When that cannot be kept up,
-//! because it is full or because something happened that batches do not show, it is emptied and disarmed, and its
-//! subscription reads the logs. So nobody ever waits for a subscriber.
+//! The dispatcher only hands each batch to the lanes of the types in it. A type has one lane for the subscriptions with
+//! a filter and one for those without, which therefore never wait for matching.
 
 use std::{
-    collections::{HashMap, HashSet, VecDeque},
+    collections::{HashMap, HashSet},
     sync::{
         Arc,
         atomic::{AtomicU64, AtomicUsize, Ordering},
     },
 };
 
-use bytes::Bytes;
 use parking_lot::Mutex;
-use tidings_model::Timestamp;
-use tokio::sync::Notify;
+use tidings_model::filter::Filter;
 
-use super::select::{self, Candidates, Selection, Selector};
+use super::{
+    inbox::{Inbox, Mail},
+    lane::Lane,
+    select,
+};
 use crate::{
-    log::{Batch, Log},
+    log::{Batch, Log, Unread},
     node::Node,
 };
 
-const INBOX_BYTES: usize = 4 << 20;
-const ALL_INBOXES_BYTES: usize = 64 << 20;
-
-/// The live subscriptions, by type.
+/// The live subscriptions.
 #[derive(Default)]
 pub(crate) struct Live {
-    topics: Mutex<HashMap<String, HashMap<u64, Entry>>>,
+    /// By type: the lane without filters, and the one with. A lane is here while it has members.
+    lanes: Mutex<HashMap<String, [Option<Arc<Lane>>; 2]>>,
     last_id: AtomicU64,
+    listeners: AtomicUsize,
     held_bytes: Arc<AtomicUsize>,
-}
-
-struct Entry {
-    selector: Selector,
-    inbox: Arc<Inbox>,
 }
 
 /// One subscription's place in [`Live`], which it leaves when dropped.
 pub(super) struct Listener {
     node: Arc<Node>,
-    type_name: String,
+    lane: Arc<Lane>,
     id: u64,
     inbox: Arc<Inbox>,
 }
 
-/// The matches of one batch.
-pub(super) struct Delivery {
-    pub(super) log: Arc<Log>,
-    /// The batch's bounds, `(after, upto]`.
-    pub(super) after: u64,
-    pub(super) upto: u64,
-    pub(super) appended: Timestamp,
-    pub(super) records: Bytes,
-}
-
-struct Inbox {
-    /// None while disarmed.
-    queue: Mutex<Option<Queue>>,
-    wake: Notify,
-    held_bytes: Arc<AtomicUsize>,
-}
-
-#[derive(Default)]
-struct Queue {
-    deliveries: VecDeque<Delivery>,
-    bytes: usize,
-}
-
-/// Feeds the inboxes until the broker stops.
+/// Feeds the lanes until the broker stops.
 pub(crate) async fn dispatch(node: Arc<Node>) {
     while let Some(fed) = node.stopping.run_until_cancelled(node.disk.feed.next()).await {
-        if fed.broken {
-            node.live.interrupt_all();
+        if fed.changed {
+            node.live.all_lanes().iter().for_each(|lane| lane.tell_change(&node));
         }
-        for (log, batch) in fed.batches {
-            node.live.deliver(&node, &log, &batch);
+        for unread in fed.backlog.unread.into_values() {
+            feed_unread(&node, &unread);
+            unread.log.set_dispatched(unread.upto);
+        }
+        for (log, batch) in fed.backlog.batches {
+            feed(&node, &log, &batch);
             log.set_dispatched(batch.tip.sequence);
             tokio::task::consume_budget().await;
         }
     }
 }
 
+/// Has the subscriptions to a type look at the catalog again.
+pub(crate) fn tell_change(node: &Arc<Node>, type_name: &str) {
+    node.live.lanes_of(type_name).for_each(|lane| lane.tell_change(node));
+}
+
+fn feed(node: &Arc<Node>, log: &Arc<Log>, batch: &Batch) {
+    let Ok(versions) = select::versions(&node.catalog, &batch.records) else {
+        return feed_unread(node, &Unread { log: log.clone(), after: batch.after, upto: batch.tip.sequence });
+    };
+    for type_name in versions.values().map(|version| version.name()).collect::<HashSet<_>>() {
+        node.live.lanes_of(type_name).for_each(|lane| lane.feed(node, log, batch));
+    }
+}
+
+fn feed_unread(node: &Arc<Node>, unread: &Unread) {
+    let carried = |lane: &&Arc<Lane>| node.catalog.entry(lane.type_name()).carriers.contains_key(&unread.log.source);
+    node.live.all_lanes().iter().filter(carried).for_each(|lane| lane.feed_unread(node, unread.clone()));
+}
+
 impl Live {
-    /// Sends the subscriptions to a type back to the logs.
-    pub(crate) fn interrupt(&self, type_name: &str) {
-        self.topics.lock().get(type_name).into_iter().flat_map(HashMap::values).for_each(|entry| entry.inbox.disarm());
+    /// How many subscriptions there are.
+    pub(super) fn listeners(&self) -> usize {
+        self.listeners.load(Ordering::Relaxed)
     }
 
-    fn interrupt_all(&self) {
-        self.topics.lock().values().flat_map(HashMap::values).for_each(|entry| entry.inbox.disarm());
+    fn lanes_of(&self, type_name: &str) -> impl Iterator<Item = Arc<Lane>> + use<> {
+        self.lanes.lock().get(type_name).cloned().unwrap_or_default().into_iter().flatten()
     }
 
-    fn deliver(&self, node: &Node, log: &Arc<Log>, batch: &Batch) {
-        let Ok(versions) = select::versions(&node.catalog, &batch.records) else { return self.interrupt_all() };
-        let mut topics = self.topics.lock();
-        for type_name in versions.values().map(|version| version.name()).collect::<HashSet<_>>() {
-            let Some(topic) = topics.get_mut(type_name) else { continue };
-            let candidates = Candidates::new(type_name, log, &versions, &batch.records, 0);
-            for Entry { selector, inbox } in topic.values_mut().filter(|entry| entry.inbox.queue.lock().is_some()) {
-                match selector.select(&candidates) {
-                    Selection { misfit: Some(_), .. } => inbox.disarm(),
-                    Selection { records, .. } if records.is_empty() => {}
-                    Selection { records, .. } => inbox.push(Delivery {
-                        log: log.clone(),
-                        after: batch.after,
-                        upto: batch.tip.sequence,
-                        appended: batch.tip.time,
-                        records,
-                    }),
-                }
-            }
-        }
+    fn all_lanes(&self) -> Vec<Arc<Lane>> {
+        self.lanes.lock().values().flatten().flatten().cloned().collect()
     }
 }
 
 impl Listener {
     /// Joins, disarmed.
-    pub(super) fn new(node: &Arc<Node>, type_name: &str, selector: Selector) -> Self {
-        let Live { topics, last_id, held_bytes } = &node.live;
-        let inbox = Arc::new(Inbox { queue: Mutex::new(None), wake: Notify::new(), held_bytes: held_bytes.clone() });
-        let id = last_id.fetch_add(1, Ordering::Relaxed);
-        topics.lock().entry(type_name.into()).or_default().insert(id, Entry { selector, inbox: inbox.clone() });
-        Self { node: node.clone(), type_name: type_name.into(), id, inbox }
+    pub(super) fn new(node: &Arc<Node>, type_name: &str, filter: Option<Filter>) -> Self {
+        Self::join(node, type_name, filter, Arc::new(Inbox::new(node.live.held_bytes.clone())))
+    }
+
+    fn join(node: &Arc<Node>, type_name: &str, filter: Option<Filter>, inbox: Arc<Inbox>) -> Self {
+        let (id, filtered) = (node.live.last_id.fetch_add(1, Ordering::Relaxed), filter.is_some());
+        node.live.listeners.fetch_add(1, Ordering::Relaxed);
+        let mut lanes = node.live.lanes.lock();
+        let place = &mut lanes.entry(type_name.into()).or_default()[usize::from(filtered)];
+        let lane = place.get_or_insert_with(|| Lane::new(type_name, filtered)).clone();
+        lane.join(node, id, inbox.clone(), filter);
+        Self { node: node.clone(), lane, id, inbox }
     }
 
     /// Starts collecting afresh. What was synced before this call must be read from the logs.
-    pub(super) fn arm(&self) {
-        self.inbox.replace(Some(Queue::default()));
-    }
-
-    /// Whether it is armed and empty: then nothing that had been dispatched before this call matched.
-    pub(super) fn is_quiet(&self) -> bool {
-        self.inbox.queue.lock().as_ref().is_some_and(|queue| queue.deliveries.is_empty())
-    }
-
-    /// The next delivery; none once disarmed. Cancelling the wait loses nothing.
-    pub(super) async fn next(&self) -> Option<Delivery> {
-        loop {
-            if let Some(delivery) = self.inbox.pop()? {
-                return Some(delivery);
-            }
-            self.inbox.wake.notified().await;
+    pub(super) fn arm(&mut self) {
+        self.inbox.arm();
+        // Asked second, so that a mark which this misses leaves the inbox disarmed.
+        if self.is_costly() && self.lane.is_filtered() {
+            *self = Self::join(&self.node, self.lane.type_name(), None, self.inbox.clone());
+            self.inbox.arm();
         }
+    }
+
+    /// Whether its filter is no longer applied for it. Then a delivery only says that there is something to read.
+    pub(super) fn is_costly(&self) -> bool {
+        self.inbox.is_costly()
+    }
+
+    /// The sequence number up to which every match in `log` has been put in the inbox, if that is armed.
+    pub(super) fn matched(&self, log: &Log) -> u64 {
+        self.lane.matched(log)
+    }
+
+    /// Whether it is armed and empty.
+    pub(super) fn is_quiet(&self) -> bool {
+        self.inbox.is_quiet()
+    }
+
+    /// Cancelling the wait loses nothing.
+    pub(super) async fn next(&self) -> Mail {
+        self.inbox.next().await
     }
 }
 
 impl Drop for Listener {
     fn drop(&mut self) {
-        let mut topics = self.node.live.topics.lock();
-        if let Some(topic) = topics.get_mut(&self.type_name) {
-            topic.remove(&self.id);
-            if topic.is_empty() {
-                topics.remove(&self.type_name);
+        let (live, type_name) = (&self.node.live, self.lane.type_name());
+        live.listeners.fetch_sub(1, Ordering::Relaxed);
+        let mut lanes = live.lanes.lock();
+        if self.lane.leave(&self.node, self.id) == 0
+            && let Some(pair) = lanes.get_mut(type_name)
+        {
+            pair[usize::from(self.lane.is_filtered())] = None;
+            if pair.iter().all(Option::is_none) {
+                lanes.remove(type_name);
             }
         }
         self.inbox.disarm();
-    }
-}
-
-impl Delivery {
-    fn bytes(&self) -> usize {
-        self.records.len() + size_of::<Self>()
-    }
-}
-
-impl Inbox {
-    fn push(&self, delivery: Delivery) {
-        let bytes = delivery.bytes();
-        let mut guard = self.queue.lock();
-        let Some(queue) = &mut *guard else { return };
-        queue.bytes += bytes;
-        queue.deliveries.push_back(delivery);
-        let full = self.held_bytes.fetch_add(bytes, Ordering::Relaxed) > ALL_INBOXES_BYTES || queue.bytes > INBOX_BYTES;
-        drop(guard);
-        if full { self.disarm() } else { self.wake.notify_one() }
-    }
-
-    /// None while disarmed.
-    fn pop(&self) -> Option<Option<Delivery>> {
-        let mut guard = self.queue.lock();
-        let queue = guard.as_mut()?;
-        Some(queue.deliveries.pop_front().inspect(|delivery| {
-            queue.bytes -= delivery.bytes();
-            self.held_bytes.fetch_sub(delivery.bytes(), Ordering::Relaxed);
-        }))
-    }
-
-    fn disarm(&self) {
-        self.replace(None);
-        self.wake.notify_one();
-    }
-
-    fn replace(&self, queue: Option<Queue>) {
-        if let Some(dropped) = std::mem::replace(&mut *self.queue.lock(), queue) {
-            self.held_bytes.fetch_sub(dropped.bytes, Ordering::Relaxed);
-        }
     }
 }

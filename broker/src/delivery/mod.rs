@@ -1,18 +1,25 @@
 //! Delivery. A subscription is a cursor that reads the logs; live delivery is only a shortcut for one that has caught
 //! up, and on any doubt it goes back to the logs. Every range of positions is accounted for, matching or not.
 
+mod fanout;
 mod history;
+mod inbox;
+mod lane;
 mod live;
 mod replay;
 mod select;
+mod skip;
 mod start;
 mod subscription;
+#[cfg(test)]
+mod tests;
 
 use bytes::Bytes;
 use tidings_model::{Cursor, Notice, wire::Range};
 
 pub(crate) use self::{
-    live::{Live, dispatch},
+    live::{Live, dispatch, tell_change},
+    skip::summarise,
     subscription::{Subscription, open},
 };
 use crate::log::Log;

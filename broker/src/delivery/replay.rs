@@ -8,11 +8,12 @@ use tidings_model::{Gap, GapCause, Notice, OnGap, Position, SourceName, Timestam
 use super::{
     Step,
     select::{self, Candidates, Selector},
+    skip,
     start::{CLOCK_SKEW, Goal},
 };
 use crate::{
     catalog::Catalog,
-    log::{Batch, Log, Read},
+    log::{Ahead, Batch, Log, Read},
     sources::{Source, Stretch},
 };
 
@@ -52,6 +53,11 @@ impl Replay {
         };
         let upto = if later.is_empty() { head.sequence } else { log.tip().sequence };
         if position.sequence < upto {
+            let wanted = |summary: &[u8]| skip::is_wanted(catalog, &self.type_name, &mut self.selector, summary);
+            let upto = match log.look_ahead((position.sequence, upto), self.until, wanted) {
+                Ahead::Skip(last) => return Ok(vec![Step::range(log, position.sequence, last, Bytes::new())]),
+                Ahead::Read(upto) => upto,
+            };
             return match log.read(position.sequence, upto)? {
                 Read::Batches(batches) => self.select(catalog, log, position, &batches),
                 // What expired before the source first carried the type is no loss.
@@ -70,8 +76,9 @@ impl Replay {
         let (mut selected, mut upto, mut misfit) = (Vec::new(), position.sequence, None);
         for batch in batches.iter().take_while(|batch| self.until.is_none_or(|until| batch.tip.time <= until)) {
             let versions = select::versions(catalog, &batch.records).map_err(io::Error::other)?;
-            let selection =
-                self.selector.select(&Candidates::new(&self.type_name, log, &versions, &batch.records, upto));
+            let candidates =
+                Candidates::new(&self.type_name, &log.source, log.incarnation, &versions, &batch.records, upto);
+            let selection = self.selector.select(&candidates);
             selected.push(selection.records);
             misfit = selection.misfit;
             upto = misfit.as_ref().map_or(batch.tip.sequence, |(sequence, _)| sequence - 1);

@@ -1,35 +1,36 @@
-//! Which events of a batch a subscription gets. Replay and live delivery both decide it here.
+//! Which events of a batch a subscription gets. A replay decides it here, and live delivery for many at once in `fanout`.
 
-use std::{collections::HashMap, sync::Arc};
+use std::collections::HashMap;
 
 use bytes::Bytes;
 use tidings_model::{
-    EventRef, EventType, Refusal, VersionId,
-    filter::{BoundFilter, Filter, Row},
+    EventRef, EventType, Incarnation, Refusal, VersionId,
+    filter::{BoundFilter, EvalError, Filter, Row},
     record::{self, Record},
 };
 
-use crate::{catalog::Catalog, log::Log};
+use crate::catalog::Catalog;
 
 /// One subscription's filter, bound to each version as it is met.
-#[derive(Clone)]
 pub(super) struct Selector {
     filter: Option<Filter>,
-    bound: Vec<(VersionId, Arc<BoundFilter>)>,
+    bound: Vec<(VersionId, BoundFilter)>,
 }
 
 /// The events of one type in a batch, read once for all who want them.
-pub(super) struct Candidates<'a> {
-    events: Vec<Candidate<'a>>,
+pub(crate) struct Candidates<'a> {
+    pub(super) events: Vec<Candidate<'a>>,
     /// The batch's records, if every one of them is a candidate.
-    whole: Option<&'a Bytes>,
+    pub(super) whole: Option<&'a Bytes>,
+    /// The sequence number of the batch's last event, of whatever type.
+    pub(super) upto: u64,
 }
 
-struct Candidate<'a> {
-    record: Record<'a>,
-    encoded: &'a [u8],
-    event_type: &'a EventType,
-    row: Row<'a>,
+pub(super) struct Candidate<'a> {
+    pub(super) record: Record<'a>,
+    pub(super) encoded: &'a [u8],
+    pub(super) event_type: &'a EventType,
+    pub(super) row: Row<'a>,
 }
 
 pub(super) struct Selection {
@@ -51,25 +52,36 @@ pub(super) fn versions(catalog: &Catalog, records: &[u8]) -> Result<HashMap<Vers
 
 impl<'a> Candidates<'a> {
     /// The events of `type_name` after sequence number `after`.
-    pub(super) fn new(
+    pub(crate) fn new(
         type_name: &str,
-        log: &'a Log,
+        source: &'a str,
+        incarnation: Incarnation,
         versions: &'a HashMap<VersionId, EventType>,
         records: &'a Bytes,
         after: u64,
     ) -> Self {
         let wanted: Vec<_> = versions.values().filter(|version| version.name() == type_name).collect();
-        let (mut events, mut whole) = (Vec::new(), Some(records));
+        let (mut events, mut whole, mut upto) = (Vec::new(), Some(records), after);
         for (record, encoded) in record::records(records).flatten() {
+            upto = record.sequence;
             match wanted.iter().find(|wanted| wanted.version() == record.version && record.sequence > after) {
                 Some(event_type) => {
-                    let row = Row::new(EventRef::new(&log.source, log.incarnation, event_type, &record));
+                    let row = Row::new(EventRef::new(source, incarnation, event_type, &record));
                     events.push(Candidate { record, encoded, event_type, row });
                 }
                 None => whole = None,
             }
         }
-        Self { events, whole }
+        Self { events, whole, upto }
+    }
+}
+
+impl Candidate<'_> {
+    /// Appends its record, or a fault in its place if the filter failed on it.
+    pub(super) fn write(&self, failure: Option<&EvalError>, records: &mut Vec<u8>) {
+        let Some(error) = failure else { return records.extend_from_slice(self.encoded) };
+        let why = format!("the filter failed: {error}");
+        Record { fault: true, data: why.as_bytes(), ..self.record }.encode(records);
     }
 }
 
@@ -91,26 +103,22 @@ impl Selector {
                 Ok(_) => Ok(true),
                 Err(why) => return Selection { records: records.into(), misfit: Some((event.record.sequence, why)) },
             };
-            match verdict {
-                Ok(true) => records.extend_from_slice(event.encoded),
-                Ok(false) => {}
-                Err(error) => {
-                    let why = format!("the filter failed: {error}");
-                    Record { fault: true, data: why.as_bytes(), ..event.record }.encode(&mut records);
-                }
+            if !matches!(verdict, Ok(false)) {
+                event.write(verdict.err().as_ref(), &mut records);
             }
         }
         Selection { records: records.into(), misfit: None }
     }
 
-    fn bound_to(&mut self, event_type: &EventType) -> Result<Option<&BoundFilter>, String> {
+    /// None if there is no filter. An error says why the filter does not fit.
+    pub(super) fn bound_to(&mut self, event_type: &EventType) -> Result<Option<&BoundFilter>, String> {
         let Some(filter) = &self.filter else { return Ok(None) };
         let version = event_type.version();
         let known = self.bound.iter().rposition(|(known, _)| *known == version).unwrap_or(self.bound.len());
         if known == self.bound.len() {
             let misfit =
                 |error| format!("type {} has changed, and the filter does not fit it: {error}", event_type.name());
-            self.bound.push((version, filter.bind(event_type).map_err(misfit)?.into()));
+            self.bound.push((version, filter.bind(event_type).map_err(misfit)?));
         }
         Ok(Some(&self.bound[known].1))
     }

@@ -11,8 +11,8 @@ use std::{
 use bytes::{Buf, Bytes};
 use parking_lot::Mutex;
 use tidings_model::{
-    Cursor, Notice, Refusal, RefusalCode, SourceName, Start, Timestamp, Until, filter::Filter, record::Record,
-    wire::Subscribe,
+    Cursor, Notice, Position, Refusal, RefusalCode, SourceName, Start, Timestamp, Until, filter::Filter,
+    record::Record, wire::Subscribe,
 };
 use tokio::{
     sync::Semaphore,
@@ -22,7 +22,8 @@ use tokio::{
 use super::{
     Step,
     history::{self, History},
-    live::{Delivery, Listener},
+    inbox::{Delivery, Mail},
+    live::Listener,
     replay::{self, Replay},
     select::Selector,
     start::{self, Goal},
@@ -32,12 +33,16 @@ use crate::node::{Node, blocking};
 /// Progress through silence is told after the first of these, then ever more rarely up to the second, so that
 /// subscriptions which match nothing cost almost nothing.
 const SILENCE: (Duration, Duration) = (Duration::from_secs(1), Duration::from_secs(30));
+/// Each of the broker's subscriptions lengthens the shortest of those waits by this, so that many cost little too.
+const SILENCE_EACH: Duration = Duration::from_micros(300);
 
 /// A filter up to this long is checked on the spot, which is quicker than handing it to another thread.
 const INLINE_BYTES: usize = 1 << 10;
 
 /// Bounds the threads and the memory that replays use, however many subscribers are behind.
 static READS: Semaphore = Semaphore::const_new(8);
+/// Subscriptions with costly filters take turns among themselves, and leave the other threads free.
+static COSTLY_READS: Semaphore = Semaphore::const_new(1);
 
 pub(crate) struct Subscription {
     node: Arc<Node>,
@@ -91,26 +96,26 @@ fn prepare(node: &Arc<Node>, request: Subscribe) -> Result<Subscription, Refusal
     let doubted: HashMap<_, _> =
         cursor.sources().filter(|_| history).map(|name| (name.clone(), node.sources.get(name).is_none())).collect();
     let missing = cursor.sources().filter(|source| doubted.get(*source) == Some(&true));
-    let selector = Selector::new(filter.clone());
     let replay = Replay {
         type_name: type_name.clone(),
-        selector: selector.clone(),
+        selector: Selector::new(filter.clone()),
         on_gap,
         began: cursor.began(),
         until: end_time(until),
     };
+    let silence = silence(node, SILENCE.0);
     Ok(Subscription {
         node: node.clone(),
         until,
-        unchecked: filter.filter(|_| !checked),
+        unchecked: filter.clone().filter(|_| !checked),
         steps: missing.map(|source| Step::Notice(Notice::unavailable(source.clone()))).collect(),
         cursor,
         doubted,
         state: State::Behind,
         ready: false,
-        listener: Listener::new(node, &type_name, selector),
+        listener: Listener::new(node, &type_name, filter),
         replay: Arc::new(Mutex::new(replay)),
-        silence: (Box::pin(sleep(SILENCE.0)), SILENCE.0),
+        silence: (Box::pin(sleep(silence)), silence),
         type_name,
     })
 }
@@ -129,6 +134,11 @@ fn check(node: &Node, type_name: &str, filter: Option<&Filter>, history: bool) -
         }
     }
     first_error.map_or(Ok(false), |error| Err(Refusal::new(RefusalCode::Invalid, error)))
+}
+
+/// How long to wait before telling of progress through silence, if a broker with few subscriptions would wait `least`.
+fn silence(node: &Node, least: Duration) -> Duration {
+    SILENCE_EACH.saturating_mul(node.live.listeners().try_into().unwrap_or(u32::MAX)).max(least).min(SILENCE.1)
 }
 
 fn end_time(until: Option<Until>) -> Option<Timestamp> {
@@ -156,7 +166,8 @@ impl Subscription {
             }
             match self.state {
                 State::Behind => self.begin_round(),
-                State::Replaying { .. } => self.replay().await,
+                // Boxed, since a subscription that is live should not carry the room for it.
+                State::Replaying { .. } => Box::pin(self.replay()).await,
                 State::Live => self.follow().await,
                 State::Ended => return None,
             }
@@ -215,7 +226,7 @@ impl Subscription {
             return;
         }
         let (replay, towards) = (self.replay.clone(), goal.clone());
-        let _turn = READS.acquire().await;
+        let _turn = if self.listener.is_costly() { &COSTLY_READS } else { &READS }.acquire().await;
         let steps = blocking(&self.node, move |node| replay.lock().next(&node.catalog, &towards, position)).await;
         if !steps.is_empty() {
             // Sources take turns, so that a long one does not hold back the others.
@@ -228,9 +239,13 @@ impl Subscription {
         let end = end_time(self.until);
         tokio::select! {
             biased;
-            delivery = self.listener.next() => {
-                let delivery = delivery.filter(|delivery| end.is_none_or(|end| delivery.appended <= end));
-                if delivery.and_then(|delivery| self.deliver(delivery)).is_none() {
+            mail = self.listener.next() => {
+                let followed = match mail {
+                    Mail::Delivery(delivery) if end.is_none_or(|end| delivery.appended <= end) => self.deliver(delivery),
+                    Mail::Changed => self.follow_change(),
+                    Mail::Delivery(_) | Mail::Disarmed => None,
+                };
+                if followed.is_none() {
                     self.state = State::Behind;
                 }
             }
@@ -241,15 +256,35 @@ impl Subscription {
         }
     }
 
+    /// Takes in a change without reading the logs, which matters when thousands of subscriptions hear of it at once.
+    /// None if that is not enough: after a fork or a gap, or if something is still to be checked.
+    fn follow_change(&mut self) -> Option<()> {
+        if self.unchecked.is_some() || !self.doubted.is_empty() {
+            return None;
+        }
+        let mut steps = Vec::new();
+        for Goal { source, carried, .. } in start::goals(&self.node, &self.type_name, &self.cursor) {
+            let log = source.current();
+            let known = self.cursor.position(&log.source);
+            // A source that the cursor does not know had not carried the type when the inbox was armed.
+            let Position { incarnation, sequence } = known.unwrap_or(carried);
+            if incarnation != log.incarnation || log.has_skipped_after(sequence) {
+                return None;
+            }
+            steps.extend(known.is_none().then(|| Step::range(log, sequence, sequence, Bytes::new())));
+        }
+        self.steps.extend(steps);
+        Some(())
+    }
+
     /// None unless the cursor is known to be in the delivery's log.
-    fn deliver(&mut self, Delivery { log, after, upto, mut records, .. }: Delivery) -> Option<()> {
+    fn deliver(&mut self, Delivery { log, upto, mut records, .. }: Delivery) -> Option<()> {
         let position = self.cursor.position(&log.source).filter(|at| at.incarnation == log.incarnation)?;
-        if self.doubted.contains_key(&log.source) {
+        if self.doubted.contains_key(&log.source) || self.listener.is_costly() && upto > position.sequence {
             return None;
         }
         if upto > position.sequence {
-            while after < position.sequence
-                && let Ok((record, length)) = Record::decode(&records)
+            while let Ok((record, length)) = Record::decode(&records)
                 && record.sequence <= position.sequence
             {
                 records.advance(length);
@@ -263,18 +298,18 @@ impl Subscription {
         let silent = |name: &SourceName| {
             let (position, source) = (self.cursor.position(name)?, self.node.sources.get(name)?);
             let log = &source.line_from(position.incarnation).first()?.log;
-            let dispatched = log.dispatched();
-            (dispatched > position.sequence).then(|| Step::range(log, position.sequence, dispatched, Bytes::new()))
+            let matched = self.listener.matched(log);
+            (matched > position.sequence).then(|| Step::range(log, position.sequence, matched, Bytes::new()))
         };
         let steps: Vec<_> = self.cursor.sources().filter_map(silent).collect();
-        // The inbox is looked at second: a match that was dispatched meanwhile would be in it.
+        // The inbox is looked at second: a match that was found meanwhile would be in it.
         if self.doubted.keys().any(|name| self.node.sources.get(name).is_some()) {
             self.state = State::Behind;
         } else if self.listener.is_quiet() && end_time(self.until).is_none_or(|end| Timestamp::now() <= end) {
             self.steps.extend(steps);
         }
         let (timer, interval) = &mut self.silence;
-        *interval = (*interval * 2).min(SILENCE.1);
+        *interval = silence(&self.node, *interval * 2);
         timer.as_mut().reset(Instant::now() + *interval);
     }
 }

@@ -14,7 +14,7 @@ use axum::{
     extract::{Request, State},
     http::{HeaderValue, StatusCode, Uri, header},
     response::{IntoResponse, Response},
-    routing::get,
+    routing::{get, post},
 };
 use hyper_util::rt::TokioIo;
 use serde_json::{Value, json};
@@ -32,6 +32,7 @@ pub(crate) fn routes(node: Arc<Node>) -> Router {
         .route("/v1/types", get(types::list).post(types::apply_xml))
         .route("/v1/types/{type}", get(types::get).put(types::put).delete(types::delete))
         .route("/v1/types/{type}/events", get(stream::subscribe).post(publish::publish))
+        .route("/v1/types/{type}/subscribe", post(stream::subscribe_with_body))
         .route("/v1/sources", get(sources))
         .route("/v1/sources/{name}", get(source))
         .route(wire::PATH, get(upgrade))

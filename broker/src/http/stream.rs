@@ -39,6 +39,21 @@ pub(super) struct Subscribing {
     cursors: bool,
 }
 
+/// For a filter that is too long for a URL: it is the body.
+pub(super) async fn subscribe_with_body(
+    node: Shared,
+    type_name: Name,
+    Parameters(mut parameters): Parameters<Subscribing>,
+    headers: HeaderMap,
+    body: request::Body,
+) -> Result<Response, Problem> {
+    let filter = str::from_utf8(&body.bytes).map_err(|_| Problem::invalid("the filter in the body is not UTF-8"))?;
+    if filter.trim().is_empty() || parameters.filter.replace(filter.into()).is_some() {
+        return Err(Problem::invalid("this route takes its filter as the body, and only there"));
+    }
+    subscribe(node, type_name, Parameters(parameters), headers).await
+}
+
 pub(super) async fn subscribe(
     State(node): Shared,
     Name(type_name): Name,

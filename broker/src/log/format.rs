@@ -147,13 +147,13 @@ impl Header {
     }
 }
 
-fn sealed(mut bytes: Vec<u8>) -> Vec<u8> {
+pub(super) fn sealed(mut bytes: Vec<u8>) -> Vec<u8> {
     bytes.put_u32_le(crc32fast::hash(&bytes));
     bytes
 }
 
 /// The fields between `magic` and the checksum, if the first `length` bytes are sound.
-fn unsealed<'a>(bytes: &'a [u8], length: usize, magic: &[u8]) -> Option<&'a [u8]> {
+pub(super) fn unsealed<'a>(bytes: &'a [u8], length: usize, magic: &[u8]) -> Option<&'a [u8]> {
     let (sealed, checksum) = bytes.get(..length)?.split_last_chunk()?;
     sealed.strip_prefix(magic).filter(|_| crc32fast::hash(sealed) == u32::from_le_bytes(*checksum))
 }

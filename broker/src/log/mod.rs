@@ -11,6 +11,7 @@ mod read;
 mod recovery;
 mod scan;
 mod segment;
+mod summaries;
 #[cfg(test)]
 mod tests;
 mod trim;
@@ -31,10 +32,11 @@ use tokio::sync::{Semaphore, watch};
 
 pub(crate) use self::{
     append::Pieces,
-    feed::Feed,
+    feed::{Backlog, Feed, Unread},
     format::Batch,
     keys::{Key, forget_expired_keys},
     read::Read,
+    summaries::Ahead,
 };
 use self::{append::Queue, keys::Keys, segment::Segment};
 use crate::{health::Health, store::Store};
@@ -72,6 +74,7 @@ pub(crate) struct Log {
     /// The last number that a database had given out when its adapter last began; the highest there is until then.
     numbered: AtomicU64,
     dispatched: AtomicU64,
+    skipped_to: AtomicU64,
 }
 
 impl Disk {
@@ -113,6 +116,11 @@ impl Log {
 
     pub(crate) fn set_dispatched(&self, sequence: u64) {
         self.dispatched.store(sequence, Ordering::Release);
+    }
+
+    /// Whether it has gone on past lost events that follow `sequence`, since it was opened.
+    pub(crate) fn has_skipped_after(&self, sequence: u64) -> bool {
+        self.skipped_to.load(Ordering::Acquire) > sequence
     }
 
     /// Whether its database may still have the event of this number from before the adapter began.

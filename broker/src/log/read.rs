@@ -4,10 +4,10 @@ use std::{io, sync::Arc};
 
 use tidings_model::{GapCause, Timestamp};
 
-use super::{Batch, Log, segment::Segment};
+use super::{Batch, Log, scan::Scan, segment::Segment};
 
 /// A read stops once it has this much.
-const READ_BYTES: usize = 256 << 10;
+pub(super) const READ_BYTES: usize = 256 << 10;
 
 /// What follows a sequence number.
 #[derive(Debug)]
@@ -61,7 +61,11 @@ impl Log {
 
 /// Reads from a segment whose events end at `end`.
 fn read_segment(segment: &Segment, after: u64, upto: u64, end: u64) -> io::Result<Read> {
-    let mut scan = segment.scan_from(|landmark| landmark.after <= after)?;
+    // Building the index reads the whole segment, which would undo the skipping of a replay.
+    let mut scan = match segment.run_offset(after).filter(|_| !segment.has_index()) {
+        Some(offset) => Scan::open(&segment.path, offset, segment.bytes())?,
+        None => segment.scan_from(|landmark| landmark.after <= after)?,
+    };
     let (mut batches, mut bytes, mut reached, mut resumes) = (Vec::new(), 0, after, end);
     while reached < upto
         && bytes < READ_BYTES

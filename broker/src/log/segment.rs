@@ -16,6 +16,7 @@ use tidings_model::{Incarnation, Timestamp, Tip};
 use super::{
     format::{STAMP_BYTES, stamp, stamped},
     scan::Scan,
+    summaries::Run,
 };
 use crate::{data_folder::sync_folder, descriptors::patiently};
 
@@ -32,6 +33,10 @@ pub(super) struct Segment {
     bytes: AtomicU64,
     /// Always there for the segment being written. For others it is built when needed, and dropped again.
     index: Mutex<Option<Index>>,
+    /// The runs that have a summary. They are read when needed, and dropped with the index.
+    pub(super) runs: Mutex<Option<Vec<Run>>>,
+    /// How much of the file is known to need no more summaries.
+    pub(super) summarised: AtomicU64,
 }
 
 #[derive(Default)]
@@ -63,8 +68,7 @@ impl Segment {
         drop(file);
         fs::rename(draft, &path)?;
         sync_folder(folder)?;
-        let index = Mutex::new(Some(Index::default()));
-        Ok(Arc::new(Self { path, after: tip.sequence, stamp: Some(tip), bytes: STAMP_BYTES.into(), index }))
+        Ok(Self::new(path, tip.sequence, Some(tip), STAMP_BYTES, Some(Index::default())))
     }
 
     /// The segments in `folder`, oldest first.
@@ -74,12 +78,17 @@ impl Segment {
             let path = entry?.path();
             let number = path.file_name().and_then(|name| name.to_str()?.strip_suffix(".log")?.parse().ok());
             let Some(after) = number else { continue };
-            let bytes = fs::metadata(&path)?.len().into();
+            let bytes = fs::metadata(&path)?.len();
             let stamp = read_stamp(&path, incarnation)?.filter(|stamp| stamp.sequence == after);
-            segments.push(Arc::new(Self { path, after, stamp, bytes, index: Mutex::new(None) }));
+            segments.push(Self::new(path, after, stamp, bytes, None));
         }
         segments.sort_by_key(|segment| segment.after);
         Ok(segments)
+    }
+
+    fn new(path: PathBuf, after: u64, stamp: Option<Tip>, bytes: u64, index: Option<Index>) -> Arc<Self> {
+        let (index, runs) = (Mutex::new(index), Mutex::new(None));
+        Arc::new(Self { path, after, stamp, bytes: bytes.into(), index, runs, summarised: 0.into() })
     }
 
     pub(super) fn bytes(&self) -> u64 {
@@ -99,8 +108,13 @@ impl Segment {
         Some(self.index.lock().as_ref()?.0.first()?.time)
     }
 
+    pub(super) fn has_index(&self) -> bool {
+        self.index.lock().is_some()
+    }
+
     pub(super) fn drop_index(&self) {
         *self.index.lock() = None;
+        *self.runs.lock() = None;
     }
 
     /// A scan from the segment's start.

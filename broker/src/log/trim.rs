@@ -33,6 +33,7 @@ impl Log {
         }
         let oldest = segments.remove(0);
         drop(segments);
+        oldest.discard_summaries();
         if let Err(error) = fs::remove_file(&oldest.path)
             && error.kind() != io::ErrorKind::NotFound
         {

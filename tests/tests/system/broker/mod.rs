@@ -3,9 +3,11 @@
 mod claims;
 mod client;
 mod lifecycle;
+mod matching;
 mod native;
 mod publishing;
 mod restores;
+mod skipping;
 mod streams;
 mod types;
 
