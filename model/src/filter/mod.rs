@@ -15,6 +15,7 @@
 
 mod bind;
 mod builder;
+mod case;
 mod coerce;
 mod eval;
 #[allow(dead_code)]
@@ -22,6 +23,7 @@ mod functions;
 mod like;
 mod lower;
 mod parse;
+mod regex;
 mod row;
 mod summary;
 mod syntax;

@@ -13,9 +13,9 @@ use crate::{
 };
 
 /// PostgreSQL's limit on the dimensions of an array.
-const MAX_DIMENSIONS: usize = 6;
+pub(super) const MAX_DIMENSIONS: usize = 6;
 /// The deepest nesting of a `jsonb` value.
-const MAX_JSONB_DEPTH: usize = 200;
+pub(super) const MAX_JSONB_DEPTH: usize = 200;
 
 const NOT_AN_ARRAY: &str = r#"is not an array; write it like ["a","b"] or {a,b}"#;
 
@@ -190,7 +190,7 @@ impl Writer<'_> {
 }
 
 /// Appends the inside of the JSON string for a value that holds none of its author's text.
-fn write_plain(value: Value<'_>, scalar: Scalar, out: &mut Vec<u8>) {
+pub(super) fn write_plain(value: Value<'_>, scalar: Scalar, out: &mut Vec<u8>) {
     match (value, scalar) {
         (Value::Date(days), _) => datetime::write_date(days, out),
         (Value::Time(micros), Scalar::Time(digits)) => {
@@ -224,14 +224,14 @@ fn cut(text: &str, length: usize) -> Result<&str, Cause> {
     }
 }
 
-fn well_formed(text: &str) -> Result<&str, Cause> {
+pub(super) fn well_formed(text: &str) -> Result<&str, Cause> {
     serde_json::from_str::<IgnoredAny>(text)
         .map(|_| text.trim_ascii())
         .map_err(|error| format!("is not JSON: {error}").into())
 }
 
 /// Rewrites PostgreSQL's `{a,"b c",NULL}` as `["a","b c",null]`.
-fn array_literal_to_json(literal: &str) -> Option<String> {
+pub(super) fn array_literal_to_json(literal: &str) -> Option<String> {
     let mut json = Vec::new();
     let mut chars = literal.chars().peekable();
     while let Some(&first) = chars.peek() {

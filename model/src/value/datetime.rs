@@ -1,22 +1,19 @@
 //! Dates and times over the whole of PostgreSQL's range, as its integer days and microseconds. Only spellings that put
 //! the year first are read, since no setting changes their meaning.
 
-use super::Cause;
+use super::{Cause, calendar::Day};
 use crate::Timestamp;
 
-pub(super) const SECOND: i64 = 1_000_000;
-pub(super) const MINUTE: i64 = 60 * SECOND;
-pub(super) const HOUR: i64 = 60 * MINUTE;
-pub(super) const DAY: i64 = 24 * HOUR;
+pub(crate) const SECOND: i64 = 1_000_000;
+pub(crate) const MINUTE: i64 = 60 * SECOND;
+pub(crate) const HOUR: i64 = 60 * MINUTE;
+pub(crate) const DAY: i64 = 24 * HOUR;
 
 /// 4714-11-24 BC, and the days after the last `date` and the last `timestamp`.
-const FIRST_DAY: i64 = -2_451_545;
-const END_OF_DATES: i64 = 2_145_031_949;
-const END_OF_TIMESTAMPS: i64 = 106_751_983;
-const UNIX_EPOCH_DAY: i64 = -10_957;
-/// The calendar repeats itself every 400 years, which brings any year into the range of `jiff`.
-const DAYS_IN_400_YEARS: i64 = 146_097;
-const DAY_ZERO: jiff::civil::Date = jiff::civil::date(2000, 1, 1);
+pub(super) const FIRST_DAY: i64 = -2_451_545;
+pub(super) const END_OF_DATES: i64 = 2_145_031_949;
+pub(super) const END_OF_TIMESTAMPS: i64 = 106_751_983;
+pub(crate) const UNIX_EPOCH_DAY: i64 = -10_957;
 
 const OUT_OF_RANGE: &str = "is outside the range of the type";
 
@@ -129,11 +126,11 @@ pub(super) fn write_clock(micros: u64, out: &mut Vec<u8>) {
 }
 
 fn write_day(days: i64, out: &mut Vec<u8>, write_time: impl FnOnce(&mut Vec<u8>)) {
-    let date = DAY_ZERO.saturating_add(jiff::SignedDuration::from_hours(days.rem_euclid(DAYS_IN_400_YEARS) * 24));
-    let year = i64::from(date.year()) + days.div_euclid(DAYS_IN_400_YEARS) * 400;
+    let date = Day::at(days);
+    let year = date.year();
     write_padded("", if year > 0 { year } else { 1 - year }.unsigned_abs(), 4, out);
-    write_padded("-", date.month().unsigned_abs().into(), 2, out);
-    write_padded("-", date.day().unsigned_abs().into(), 2, out);
+    write_padded("-", date.month().unsigned_abs(), 2, out);
+    write_padded("-", date.day().unsigned_abs(), 2, out);
     write_time(out);
     if year <= 0 {
         out.extend_from_slice(b" BC");
@@ -177,10 +174,8 @@ impl Moment {
         if !scanner.0.is_empty() {
             return Err(wrong.into());
         }
-        let years = if before_christ { 1 - year } else { year } - 2000;
-        let date = jiff::civil::Date::new(2000 + years.rem_euclid(400) as i16, month as i8, day as i8);
-        let date = date.ok().filter(|_| year > 0).ok_or("is not a day of the calendar")?;
-        let days = date.duration_since(DAY_ZERO).as_hours() / 24 + years.div_euclid(400) * DAYS_IN_400_YEARS;
+        let date = Day::new(if before_christ { 1 - year } else { year }, month, day);
+        let days = date.filter(|_| year > 0).ok_or("is not a day of the calendar")?.number();
         Ok(Self { days, micros, offset })
     }
 }

@@ -10,9 +10,9 @@ use crate::types::IntervalField;
 /// The three parts are kept apart, since a month and a day have no fixed length.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub(crate) struct Interval {
-    months: i32,
-    days: i32,
-    micros: i64,
+    pub months: i32,
+    pub days: i32,
+    pub micros: i64,
 }
 
 #[derive(Clone, Copy)]
@@ -23,8 +23,8 @@ enum Unit {
     Micros(i64),
 }
 
-const INFINITY: Interval = Interval { months: i32::MAX, days: i32::MAX, micros: i64::MAX };
-const NEGATIVE_INFINITY: Interval = Interval { months: i32::MIN, days: i32::MIN, micros: i64::MIN };
+pub(super) const INFINITY: Interval = Interval { months: i32::MAX, days: i32::MAX, micros: i64::MAX };
+pub(super) const NEGATIVE_INFINITY: Interval = Interval { months: i32::MIN, days: i32::MIN, micros: i64::MIN };
 
 impl Interval {
     pub(super) fn parse(text: &str, smallest: IntervalField) -> Result<Self, Cause> {

@@ -2,10 +2,12 @@
 //! that is not understood is refused; it never gets another meaning.
 
 mod array;
+pub(crate) mod calendar;
 mod canonical;
-mod datetime;
+pub(crate) mod datetime;
 mod float;
 mod interval;
+mod interval_math;
 mod jsonb;
 mod numeric;
 

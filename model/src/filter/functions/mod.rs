@@ -24,9 +24,11 @@
 
 mod array;
 mod json;
-mod pattern;
+pub(super) mod pattern;
 mod text;
 mod time;
+mod time_fields;
+mod time_zones;
 
 use std::{
     any::Any,
