@@ -154,7 +154,7 @@ impl<S: Clone + Eq + Hash> Fanout<S> {
             } else {
                 unfiltered.into_iter().for_each(|group| hit(group, None));
                 if !groups.is_empty() {
-                    matcher.matches(&event.row, |filter, outcome| {
+                    matcher.matches(&candidates.row(event), |filter, outcome| {
                         groups[&filter].iter().for_each(|&group| hit(group, outcome.clone().err()));
                     });
                 }

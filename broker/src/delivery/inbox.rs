@@ -42,7 +42,13 @@ pub(super) struct Delivery {
     pub(super) log: Arc<Log>,
     pub(super) upto: u64,
     pub(super) appended: Timestamp,
-    pub(super) records: Bytes,
+    pub(super) records: Arc<Held>,
+}
+
+/// Records in any number of inboxes. They count once towards the limit of all inboxes together.
+pub(super) struct Held {
+    pub(super) bytes: Bytes,
+    held_bytes: Arc<AtomicUsize>,
 }
 
 #[derive(Default)]
@@ -52,9 +58,15 @@ struct Queue {
     bytes: usize,
 }
 
+impl Drop for Held {
+    fn drop(&mut self) {
+        self.held_bytes.fetch_sub(self.bytes.len(), Ordering::Relaxed);
+    }
+}
+
 impl Delivery {
     fn bytes(&self) -> usize {
-        self.records.len() + size_of::<Self>()
+        self.records.bytes.len() + size_of::<Self>()
     }
 }
 
@@ -94,13 +106,19 @@ impl Inbox {
         self.wake.notify_one();
     }
 
+    pub(super) fn hold(&self, records: &Bytes) -> Arc<Held> {
+        self.held_bytes.fetch_add(records.len(), Ordering::Relaxed);
+        Arc::new(Held { bytes: records.clone(), held_bytes: self.held_bytes.clone() })
+    }
+
     pub(super) fn push(&self, delivery: Delivery) {
         let bytes = delivery.bytes();
         let mut guard = self.queue.lock();
         let Some(queue) = &mut *guard else { return };
         queue.bytes += bytes;
         queue.deliveries.push_back(delivery);
-        let full = self.held_bytes.fetch_add(bytes, Ordering::Relaxed) > ALL_INBOXES_BYTES || queue.bytes > INBOX_BYTES;
+        let held_bytes = self.held_bytes.fetch_add(size_of::<Delivery>(), Ordering::Relaxed);
+        let full = held_bytes > ALL_INBOXES_BYTES || queue.bytes > INBOX_BYTES;
         drop(guard);
         if full { self.disarm() } else { self.wake.notify_one() }
     }
@@ -123,13 +141,13 @@ impl Inbox {
         }
         let delivery = queue.deliveries.pop_front()?;
         queue.bytes -= delivery.bytes();
-        self.held_bytes.fetch_sub(delivery.bytes(), Ordering::Relaxed);
+        self.held_bytes.fetch_sub(size_of::<Delivery>(), Ordering::Relaxed);
         Some(Mail::Delivery(delivery))
     }
 
     fn replace(&self, queue: Option<Queue>) {
         if let Some(dropped) = std::mem::replace(&mut *self.queue.lock(), queue) {
-            self.held_bytes.fetch_sub(dropped.bytes, Ordering::Relaxed);
+            self.held_bytes.fetch_sub(dropped.deliveries.len() * size_of::<Delivery>(), Ordering::Relaxed);
         }
     }
 }

@@ -14,7 +14,7 @@ use tidings_model::{EventType, Incarnation, filter::Filter};
 
 use super::{
     fanout::{Fanout, Share},
-    inbox::{Delivery, Inbox},
+    inbox::{Delivery, Held, Inbox},
     select::{self, Candidates},
 };
 use crate::{
@@ -199,15 +199,13 @@ impl Lane {
         let Ok(versions) = select::versions(&node.catalog, &batch.records) else { return members.disarm() };
         let candidates = Candidates::new(&self.type_name, &log.source, log.incarnation, &versions, &batch.records, 0);
         let (began, Members { fanout, inboxes, .. }) = (Instant::now(), &mut *members);
+        let mut last = None::<Arc<Held>>;
         fanout.select(&candidates, |id, share| match share {
             Share::Misfit => inboxes[id].disarm(),
             Share::Records { upto, records } => {
-                inboxes[id].push(Delivery {
-                    log: log.clone(),
-                    upto,
-                    appended: batch.tip.time,
-                    records: records.clone(),
-                });
+                let (inbox, same) = (&inboxes[id], last.take().filter(|last| std::ptr::eq(&*last.bytes, &**records)));
+                let records = last.insert(same.unwrap_or_else(|| inbox.hold(records))).clone();
+                inbox.push(Delivery { log: log.clone(), upto, appended: batch.tip.time, records });
             }
         });
         self.queue.lock().matched.insert(log.incarnation, batch.tip.sequence);
@@ -261,13 +259,13 @@ impl Members {
     fn send_away_costly(&mut self, candidates: &Candidates<'_>) {
         let Some(widest) = candidates.events.iter().max_by_key(|event| event.encoded.len()) else { return };
         let alike = candidates.events.iter().filter(|event| event.record.version == widest.record.version);
-        let sample: Vec<_> = alike.take(AUDIT_EVENTS - 1).chain([widest]).collect();
+        let sample: Vec<_> = alike.take(AUDIT_EVENTS - 1).chain([widest]).map(|event| candidates.row(event)).collect();
         let is_costly = |filter: &Filter| {
             let Ok(bound) = filter.bind(widest.event_type) else { return false };
             // One slow try may be the scheduler's doing.
             (0..2).all(|_| {
                 let began = Instant::now();
-                sample.iter().for_each(|event| drop(std::hint::black_box(bound.matches(&event.row))));
+                sample.iter().for_each(|row| drop(std::hint::black_box(bound.matches(row))));
                 began.elapsed() >= COSTLY * sample.len() as u32
             })
         };

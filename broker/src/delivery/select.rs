@@ -17,8 +17,10 @@ pub(super) struct Selector {
     bound: Vec<(VersionId, BoundFilter)>,
 }
 
-/// The events of one type in a batch, read once for all who want them.
+/// The events of one type in a batch.
 pub(crate) struct Candidates<'a> {
+    source: &'a str,
+    incarnation: Incarnation,
     pub(super) events: Vec<Candidate<'a>>,
     /// The batch's records, if every one of them is a candidate.
     pub(super) whole: Option<&'a Bytes>,
@@ -30,7 +32,6 @@ pub(super) struct Candidate<'a> {
     pub(super) record: Record<'a>,
     pub(super) encoded: &'a [u8],
     pub(super) event_type: &'a EventType,
-    pub(super) row: Row<'a>,
 }
 
 pub(super) struct Selection {
@@ -65,14 +66,16 @@ impl<'a> Candidates<'a> {
         for (record, encoded) in record::records(records).flatten() {
             upto = record.sequence;
             match wanted.iter().find(|wanted| wanted.version() == record.version && record.sequence > after) {
-                Some(event_type) => {
-                    let row = Row::new(EventRef::new(source, incarnation, event_type, &record));
-                    events.push(Candidate { record, encoded, event_type, row });
-                }
+                Some(event_type) => events.push(Candidate { record, encoded, event_type }),
                 None => whole = None,
             }
         }
-        Self { events, whole, upto }
+        Self { source, incarnation, events, whole, upto }
+    }
+
+    /// One of the events, as filters read it.
+    pub(super) fn row(&self, event: &Candidate<'a>) -> Row<'a> {
+        Row::new(EventRef::new(self.source, self.incarnation, event.event_type, &event.record))
     }
 }
 
@@ -99,7 +102,7 @@ impl Selector {
         let mut records = Vec::new();
         for event in &candidates.events {
             let verdict = match self.bound_to(event.event_type) {
-                Ok(Some(filter)) if !event.record.fault => filter.matches(&event.row),
+                Ok(Some(filter)) if !event.record.fault => filter.matches(&candidates.row(event)),
                 Ok(_) => Ok(true),
                 Err(why) => return Selection { records: records.into(), misfit: Some((event.record.sequence, why)) },
             };

@@ -278,12 +278,13 @@ impl Subscription {
     }
 
     /// None unless the cursor is known to be in the delivery's log.
-    fn deliver(&mut self, Delivery { log, upto, mut records, .. }: Delivery) -> Option<()> {
+    fn deliver(&mut self, Delivery { log, upto, records, .. }: Delivery) -> Option<()> {
         let position = self.cursor.position(&log.source).filter(|at| at.incarnation == log.incarnation)?;
         if self.doubted.contains_key(&log.source) || self.listener.is_costly() && upto > position.sequence {
             return None;
         }
         if upto > position.sequence {
+            let mut records = records.bytes.clone();
             while let Ok((record, length)) = Record::decode(&records)
                 && record.sequence <= position.sequence
             {
