@@ -5,9 +5,12 @@
 mod drain;
 mod latency;
 mod listener;
+mod orders;
+mod replay;
 mod report;
 mod samples;
 mod server;
+mod subscriptions;
 mod writer;
 
 use anyhow::Result;
@@ -28,7 +31,13 @@ struct Options {
     /// Rows in the writer's table, all of which the bulk update changes
     #[arg(long, value_name = "N", default_value_t = 100_000, value_parser = value_parser!(u32).range(1..))]
     table_rows: u32,
-    /// Length of each timed load [default: 5 for latency, 2 for writer]
+    /// Live subscriptions that match nothing
+    #[arg(long, value_name = "N", default_value_t = 100_000, value_parser = value_parser!(u32).range(1..=1_000_000))]
+    idle_subscriptions: u32,
+    /// Events in the log that is replayed
+    #[arg(long, value_name = "N", default_value_t = 1_000_000, value_parser = value_parser!(u32).range(1..))]
+    log_events: u32,
+    /// Length of each timed load [default: 5 for latency, 2 for writer, 35 for subscriptions]
     #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..=60))]
     seconds: Option<u32>,
 }
@@ -41,17 +50,26 @@ enum Benchmark {
     Latency,
     /// What capture costs the writer, against no trigger, a hand-written outbox and pg_notify
     Writer,
+    /// The event rate past live subscriptions that match nothing, against none
+    Subscriptions,
+    /// Replays whose filters let them skip, against one that reads everything
+    Replay,
 }
 
 #[tokio::main]
 async fn main() -> Result<()> {
-    let Options { benchmarks, runs, backlog_rows, table_rows, seconds } = Options::parse();
+    let Options { benchmarks, runs, backlog_rows, table_rows, idle_subscriptions, log_events, seconds } =
+        Options::parse();
     println!("{}", report::setting().await?);
     for benchmark in if benchmarks.is_empty() { Benchmark::value_variants() } else { &benchmarks } {
         let section = match benchmark {
             Benchmark::Drain => drain::measure(runs.unwrap_or(3), backlog_rows).await?,
             Benchmark::Latency => latency::measure(runs.unwrap_or(3), seconds.unwrap_or(5)).await?,
             Benchmark::Writer => writer::measure(runs.unwrap_or(15), seconds.unwrap_or(2), table_rows).await?,
+            Benchmark::Subscriptions => {
+                subscriptions::measure(runs.unwrap_or(3), seconds.unwrap_or(35), idle_subscriptions).await?
+            }
+            Benchmark::Replay => replay::measure(runs.unwrap_or(3), log_events).await?,
         };
         println!("{section}");
     }

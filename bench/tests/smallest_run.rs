@@ -24,3 +24,13 @@ fn latency_compares_both_percentiles() {
 fn writer_compares_six_captures_under_two_loads() {
     assert_eq!(compared(&["writer", "--seconds=1", "--table-rows=1000"]).len(), 12);
 }
+
+#[test]
+fn subscriptions_compares_the_rate_and_the_processor_time() {
+    assert_eq!(compared(&["subscriptions", "--seconds=1", "--idle-subscriptions=300"]).len(), 2);
+}
+
+#[test]
+fn replay_compares_four_filters() {
+    assert_eq!(compared(&["replay", "--log-events=5005"]).len(), 4);
+}
