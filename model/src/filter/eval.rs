@@ -1,19 +1,19 @@
-//! Typed expressions, and their evaluation in three-valued logic: `None` is SQL's unknown.
+//! Typed expressions. The binder makes them, so each operation gets only values of the types that it takes.
 
-use std::{borrow::Cow, cmp::Ordering};
+use std::{
+    cmp::Ordering,
+    hash::{Hash, Hasher},
+};
 
 use super::{
     EvalError, Row,
-    coerce::Conversion,
-    functions::{Arguments, Prepared, Signature},
+    convert::Conversion,
+    evaluation::Evaluation,
+    functions::{Prepared, Signature},
     like::Pattern,
     syntax::Comparison,
 };
-use crate::{
-    diagnostic::quote,
-    types::Scalar,
-    value::{Value, timestamp_of},
-};
+use crate::{types::Scalar, value::Value};
 
 /// Expressions that are equal have the same value for every row.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -21,23 +21,33 @@ pub(super) enum Expression {
     Constant(Value<'static>),
     /// The attribute's place in its type, and how to read it.
     Attribute(usize, Scalar),
+    /// The attribute's place, and how to read its elements.
+    ArrayAttribute(usize, Scalar),
     Envelope(Envelope),
-    Convert(Conversion, Box<Expression>),
+    Convert(Box<Conversion>, Box<Expression>),
     Call(Box<Call>),
     Compare(Comparison, Box<[Expression; 2]>),
-    In {
-        value: Box<Expression>,
-        sorted: Vec<Value<'static>>,
-        has_null: bool,
-    },
+    NotDistinct(Box<[Expression; 2]>),
+    In { value: Box<Expression>, sorted: Vec<Value<'static>>, has_null: bool },
+    /// Whether a value passes the test with any element of an array.
+    Any(Test, Box<[Expression; 2]>),
     Like(Box<Expression>, Box<Pattern>),
     IsNull(Box<Expression>),
+    /// Conditions with their results, and the result if none is true.
+    Case(Vec<[Expression; 2]>, Box<Expression>),
+    Coalesce(Vec<Expression>),
+    /// `GREATEST` or `LEAST`.
+    Extreme(Ordering, Vec<Expression>),
+    Array(Vec<Expression>),
+    /// An array of one more dimension than these arrays.
+    Stack(Vec<Expression>),
+    Subscript(Box<Expression>, Vec<Expression>),
     Not(Box<Expression>),
     And(Vec<Expression>),
     Or(Vec<Expression>),
 }
 
-/// An operator, function or cast, with its arguments.
+/// An operator or function, with its arguments.
 #[derive(Clone, Debug)]
 pub(super) struct Call {
     pub signature: &'static Signature,
@@ -46,18 +56,12 @@ pub(super) struct Call {
     pub prepared: Option<Prepared>,
 }
 
-impl PartialEq for Call {
-    fn eq(&self, other: &Self) -> bool {
-        self.signature == other.signature && self.arguments == other.arguments
-    }
-}
-
-impl Eq for Call {}
-
-impl std::hash::Hash for Call {
-    fn hash<H: std::hash::Hasher>(&self, state: &mut H) {
-        (self.signature, &self.arguments).hash(state);
-    }
+/// The operator of an `ANY`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) enum Test {
+    Compare(Comparison),
+    /// Passed if the operator gives this.
+    Call(&'static Signature, bool),
 }
 
 /// What a filter can read of an event besides its attributes.
@@ -70,74 +74,26 @@ pub(super) enum Envelope {
 }
 
 impl Expression {
-    /// Evaluates a Boolean expression.
-    pub fn truth(&self, row: &Row<'_>) -> Result<Option<bool>, EvalError> {
-        Ok(match *self.value(row)? {
-            Value::Boolean(truth) => Some(truth),
-            _ => None,
-        })
+    pub fn value<'a>(&'a self, row: &'a Row<'_>) -> Result<Value<'a>, EvalError> {
+        Evaluation::new(Some(row)).value(self).map_err(|cause| EvalError(cause.into()))
     }
 
-    fn value<'a>(&'a self, row: &'a Row<'_>) -> Result<Cow<'a, Value<'a>>, EvalError> {
-        let logical = |truth: Option<bool>| truth.map_or(Value::Null, Value::Boolean);
-        Ok(Cow::Owned(match self {
-            Self::Constant(value) => return Ok(Cow::Borrowed(value)),
-            Self::Attribute(place, scalar) => attribute(row, *place, *scalar)?,
-            Self::Envelope(Envelope::Source) => Value::Text(row.event().source.into()),
-            Self::Envelope(Envelope::Type) => Value::Text(row.event().event_type.name().into()),
-            Self::Envelope(Envelope::Time) => Value::Timestamp(timestamp_of(row.event().time)),
-            Self::Envelope(Envelope::Id) => Value::Text(row.event().id.to_string().into()),
-            Self::Convert(conversion, value) => conversion.apply(value.value(row)?.into_owned()).map_err(|cause| {
-                EvalError(format!("a numeric that is compared with a floating-point number {cause}"))
-            })?,
-            Self::Call(call) => {
-                let values = call.arguments.iter().map(|argument| argument.value(row).map(Cow::into_owned));
-                let values = values.collect::<Result<Vec<_>, _>>()?;
-                match call.signature.run {
-                    Some(run) if !(call.signature.strict && values.contains(&Value::Null)) => {
-                        let arguments = Arguments { values: &values, prepared: call.prepared.as_ref() };
-                        run(&arguments).map_err(|cause| EvalError(cause.into()))?.into_owned()
-                    }
-                    _ => Value::Null,
-                }
-            }
-            Self::Compare(comparison, sides) => {
-                logical(sides[0].value(row)?.compare(&*sides[1].value(row)?).map(|order| comparison.holds(order)))
-            }
-            Self::In { value, sorted, has_null } => match &*value.value(row)? {
-                Value::Null => Value::Null,
-                value => {
-                    let found = sorted.binary_search_by(|item| item.compare(value).unwrap_or(Ordering::Less)).is_ok();
-                    logical((found || !has_null).then_some(found))
-                }
-            },
-            Self::Like(value, pattern) => match &*value.value(row)? {
-                Value::Text(text) => Value::Boolean(pattern.matches(text)),
-                _ => Value::Null,
-            },
-            Self::IsNull(value) => Value::Boolean(matches!(*value.value(row)?, Value::Null)),
-            Self::Not(condition) => logical(condition.truth(row)?.map(|truth| !truth)),
-            Self::And(terms) => logical(decide(terms, false, row)?),
-            Self::Or(terms) => logical(decide(terms, true, row)?),
-        }))
+    /// Whether a condition is `wanted`, rather than the opposite or unknown. It fails only if that hangs on an error.
+    pub fn is(&self, wanted: bool, row: &Row<'_>) -> Result<bool, EvalError> {
+        Evaluation::new(Some(row)).is(wanted, self).map_err(|cause| EvalError(cause.into()))
     }
 }
 
-/// One term that is `decisive` settles the whole. Failing that, one that is unknown makes the whole unknown.
-fn decide(terms: &[Expression], decisive: bool, row: &Row<'_>) -> Result<Option<bool>, EvalError> {
-    let mut outcome = Some(!decisive);
-    for term in terms {
-        match term.truth(row)? {
-            Some(truth) if truth == decisive => return Ok(Some(decisive)),
-            Some(_) => {}
-            None => outcome = None,
-        }
+impl PartialEq for Call {
+    fn eq(&self, other: &Self) -> bool {
+        self.signature == other.signature && self.arguments == other.arguments
     }
-    Ok(outcome)
 }
 
-fn attribute<'a>(row: &Row<'a>, place: usize, scalar: Scalar) -> Result<Value<'a>, EvalError> {
-    let name = || quote(row.event().event_type.attributes().get(place).map_or("", |attribute| attribute.name()));
-    let json = row.json(place).ok_or_else(|| EvalError(format!("the event's data lacks the attribute {}", name())))?;
-    Value::from_json(scalar, json).map_err(|cause| EvalError(format!("attribute {}: {} {cause}", name(), quote(json))))
+impl Eq for Call {}
+
+impl Hash for Call {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        (self.signature, &self.arguments).hash(state);
+    }
 }

@@ -16,18 +16,17 @@
 mod bind;
 mod builder;
 mod case;
-mod coerce;
+mod convert;
 mod eval;
-#[allow(dead_code)]
+mod evaluation;
 mod functions;
 mod like;
-mod lower;
 mod parse;
 mod regex;
+mod resolve;
 mod row;
 mod summary;
 mod syntax;
-#[allow(dead_code)]
 mod typing;
 
 use std::{fmt, str::FromStr, sync::Arc};
@@ -81,8 +80,10 @@ impl Filter {
 
 impl BoundFilter {
     /// Whether the filter is true for `row`, which must be of the version that it was bound to. NULL is not true.
+    ///
+    /// It fails only if the failure could change the answer, whatever the order of the terms of `AND` and `OR`.
     pub fn matches(&self, row: &Row<'_>) -> Result<bool, EvalError> {
-        Ok(self.0.truth(row)? == Some(true))
+        self.0.is(true, row)
     }
 }
 

@@ -1,49 +1,59 @@
-//! A filter as it was written, with the place of each part. Chains of `AND` and `OR` are flat, so the tree is shallow
-//! and may be walked and dropped by recursion.
+//! A filter as it was written, with the place of each part. Chains of `AND` and `OR` are flat and the height is
+//! bounded, so the tree may be walked and dropped by recursion.
 
 use std::cmp::Ordering;
 
-use sqlparser::tokenizer::{Location, Span};
-
 use super::FilterError;
-use crate::{diagnostic::point_at, types::Scalar};
+use crate::{diagnostic::point_at, types::SqlType};
+
+/// The deepest nesting of parentheses and operators.
+pub(super) const MAX_DEPTH: usize = 100;
 
 #[derive(Debug)]
 pub(super) struct Syntax {
     pub span: Span,
     pub form: Form,
+    /// The operands, in the order that they are written unless the form says otherwise.
+    pub parts: Vec<Syntax>,
+    height: usize,
+}
+
+/// A range of bytes in the filter's text.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Span {
+    start: u32,
+    end: u32,
 }
 
 #[derive(Debug)]
 pub(super) enum Form {
-    Name {
-        name: String,
-        quoted: bool,
-    },
+    Name { name: String, quoted: bool },
     Null,
     Boolean(bool),
     Number(String),
     /// Quoted text, which takes its type from what it meets.
     Text(String),
-    /// A constant with a type: `DATE '2005-01-14'` or `'5'::int`.
-    Typed {
-        constant: Box<Syntax>,
-        scalar: Scalar,
-        type_name: String,
-    },
-    Compare(Comparison, Box<[Syntax; 2]>),
-    /// The value, and the bounds.
-    Between(Box<[Syntax; 3]>),
-    In(Box<Syntax>, Vec<Syntax>),
-    Like {
-        value: Box<Syntax>,
-        pattern: Box<Syntax>,
-        escape: Option<char>,
-    },
-    IsNull(Box<Syntax>),
-    Not(Box<Syntax>),
-    And(Vec<Syntax>),
-    Or(Vec<Syntax>),
+    Cast(SqlType),
+    /// The symbol and its place. There are one or two parts.
+    Operator(String, Span),
+    /// The name and its place. The parts are in the order of the function's arguments.
+    Function(String, Span),
+    Compare(Comparison),
+    /// `value operator ANY (array)`, or `ALL`.
+    Quantified { operator: String, at: Span, all: bool },
+    NotDistinct,
+    Between { symmetric: bool },
+    In,
+    IsNull,
+    /// `IS TRUE`, `IS FALSE` or `IS UNKNOWN`.
+    Is(Option<bool>),
+    /// The last part is the result of `ELSE`, which is NULL if it was left out.
+    Case { subject: bool },
+    Array,
+    Subscript,
+    Not,
+    And,
+    Or,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -64,7 +74,38 @@ pub(super) struct Refusal {
     hint: String,
 }
 
+impl Syntax {
+    pub fn new(span: Span, form: Form, mut parts: Vec<Self>) -> Result<Self, Refusal> {
+        let height = 1 + parts.iter().map(|part| part.height).max().unwrap_or(0);
+        parts.shrink_to_fit();
+        if height > MAX_DEPTH { Err(Refusal::too_deep()) } else { Ok(Self { span, form, parts, height }) }
+    }
+}
+
+impl Span {
+    pub fn new(start: usize, end: usize) -> Self {
+        Self { start: start as u32, end: end as u32 }
+    }
+
+    /// From the start of this to the end of `last`.
+    pub fn to(self, last: Self) -> Self {
+        Self { end: last.end, ..self }
+    }
+}
+
 impl Comparison {
+    pub fn of(symbol: &str) -> Option<Self> {
+        Some(match symbol {
+            "=" => Self::Equal,
+            "<>" | "!=" => Self::NotEqual,
+            "<" => Self::Less,
+            "<=" => Self::LessOrEqual,
+            ">" => Self::Greater,
+            ">=" => Self::GreaterOrEqual,
+            _ => return None,
+        })
+    }
+
     pub fn holds(self, order: Ordering) -> bool {
         match self {
             Self::Equal => order.is_eq(),
@@ -86,22 +127,31 @@ impl Refusal {
         Self { span: None, message: message.into(), hint: String::new() }
     }
 
+    pub fn invalid(span: Span, hint: &str) -> Self {
+        Self::at(span, "the filter is not valid SQL").hint(hint)
+    }
+
+    pub fn unsupported(span: Span, what: &str) -> Self {
+        Self::at(span, format!("{what} is not supported in a filter"))
+    }
+
+    pub fn impure(span: Span, name: &str) -> Self {
+        let reason = "its value does not follow from the event, so a replay would select other events";
+        Self::at(span, format!("{name} is not supported in a filter: {reason}"))
+    }
+
+    pub fn too_deep() -> Self {
+        Self::whole(format!("the filter is nested more than {MAX_DEPTH} deep"))
+    }
+
     pub fn hint(self, hint: impl Into<String>) -> Self {
         Self { hint: hint.into(), ..self }
     }
 
     pub fn shown_in(self, text: &str) -> FilterError {
         FilterError(match self.span {
-            Some(span) => point_at(&self.message, text, offset(text, span.start)..offset(text, span.end), &self.hint),
+            Some(span) => point_at(&self.message, text, span.start as usize..span.end as usize, &self.hint),
             None => self.message,
         })
     }
-}
-
-/// The byte that a line and column name. The end of the text has line 0.
-fn offset(text: &str, location: Location) -> usize {
-    let Some(lines_before) = location.line.checked_sub(1) else { return text.trim_end().len() };
-    let start: usize = text.split_inclusive('\n').take(lines_before as usize).map(str::len).sum();
-    let column = text[start..].char_indices().nth(location.column.saturating_sub(1) as usize);
-    column.map_or(text.len(), |(at, _)| start + at)
 }

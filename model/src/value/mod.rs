@@ -1,6 +1,7 @@
 //! Typed values. Each is read, ordered and printed as PostgreSQL does it, in UTC and with default settings. A spelling
 //! that is not understood is refused; it never gets another meaning.
 
+mod arithmetic;
 mod array;
 pub(crate) mod calendar;
 mod canonical;
@@ -18,6 +19,7 @@ use std::{
     sync::Arc,
 };
 
+pub(crate) use arithmetic::{DIVISION_BY_ZERO, NEGATIVE_ROOT};
 pub(crate) use array::Array;
 pub(crate) use canonical::{Field, write_field};
 pub(crate) use datetime::{Surplus, midnight, timestamp_of};
@@ -77,7 +79,9 @@ impl<'a> Value<'a> {
             Scalar::Interval(field, _) => Self::Interval(interval::Interval::parse(trimmed, field)?),
             Scalar::Uuid => Self::Uuid(parse_uuid(trimmed)?),
             Scalar::Bytea => Self::Bytes(parse_bytea(text)?),
-            Scalar::Json | Scalar::Jsonb | Scalar::Other => Self::Opaque,
+            Scalar::Json => canonical::well_formed(text).map(|_| Self::Text(text.into()))?,
+            Scalar::Jsonb => Self::Jsonb(Arc::new(Jsonb::parse(text)?)),
+            Scalar::Other => Self::Opaque,
         })
     }
 
@@ -87,11 +91,40 @@ impl<'a> Value<'a> {
             return Ok(Self::Null);
         }
         if scalar.is_any_json() {
-            return Ok(Self::Opaque);
+            return Self::parse(scalar, json, Surplus::Dropped);
         }
         match canonical::unescape(json)? {
             Cow::Borrowed(text) => Self::parse(scalar, text, Surplus::Dropped),
             Cow::Owned(text) => Value::parse(scalar, &text, Surplus::Dropped).map(Value::into_owned),
+        }
+    }
+
+    /// The value as PostgreSQL prints it. `scalar` is its type, or that of its elements.
+    pub fn to_text(&self, scalar: Scalar) -> String {
+        match self {
+            Self::Array(array) => array.to_text(scalar),
+            _ => Array::element_text(self, scalar),
+        }
+    }
+
+    /// About how many bytes it takes.
+    pub fn size(&self) -> usize {
+        match self {
+            Self::Numeric(number) => number.as_str().len(),
+            Self::Text(text) => text.len(),
+            Self::Bytes(bytes) => bytes.len(),
+            Self::Array(array) => array.elements.iter().map(|element| size_of::<Self>() + element.size()).sum(),
+            Self::Jsonb(json) => jsonb_size(json),
+            _ => 0,
+        }
+    }
+
+    /// The same value, without a copy of its text.
+    pub fn borrowed(&self) -> Value<'_> {
+        match self {
+            Self::Numeric(number) => Value::Numeric(Numeric(number.as_str().into())),
+            Self::Text(text) => Value::Text(Cow::Borrowed(text)),
+            _ => self.clone(),
         }
     }
 
@@ -175,6 +208,17 @@ impl Hash for Value<'_> {
             Self::Jsonb(json) => json.hash(state),
         }
     }
+}
+
+fn jsonb_size(json: &Jsonb) -> usize {
+    size_of::<Jsonb>()
+        + match json {
+            Jsonb::Null | Jsonb::Boolean(_) => 0,
+            Jsonb::Number(number) => number.as_str().len(),
+            Jsonb::String(text) => text.len(),
+            Jsonb::Array(items) => items.iter().map(jsonb_size).sum(),
+            Jsonb::Object(members) => members.iter().map(|(key, value)| key.len() + jsonb_size(value)).sum(),
+        }
 }
 
 fn parse_boolean(text: &str) -> Result<bool, Cause> {

@@ -15,7 +15,7 @@ const MAX_EXPONENT: i64 = 400;
 
 /// `NaN`, `Infinity`, `-Infinity`, or digits without an exponent, needless leading zeros or a negative zero.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub(crate) struct Numeric<'a>(Cow<'a, str>);
+pub(crate) struct Numeric<'a>(pub(super) Cow<'a, str>);
 
 impl<'a> Numeric<'a> {
     pub fn parse(text: &'a str) -> Result<Self, Cause> {
@@ -132,7 +132,7 @@ impl<'a> Numeric<'a> {
         }
     }
 
-    fn printed(number: &BigDecimal) -> Self {
+    pub(super) fn printed(number: &BigDecimal) -> Self {
         Self(number.with_scale(number.fractional_digit_count().max(0)).to_plain_string().into())
     }
 }

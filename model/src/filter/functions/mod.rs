@@ -25,6 +25,7 @@
 mod array;
 mod json;
 pub(super) mod pattern;
+mod number;
 mod text;
 mod time;
 mod time_fields;
@@ -32,9 +33,10 @@ mod time_zones;
 
 use std::{
     any::Any,
+    collections::BTreeMap,
     fmt,
     hash::{Hash, Hasher},
-    sync::Arc,
+    sync::{Arc, LazyLock},
 };
 
 use super::typing::Type;
@@ -82,7 +84,22 @@ pub(crate) struct Arguments<'a> {
 
 /// All signatures.
 pub(crate) fn all() -> impl Iterator<Item = &'static Signature> {
-    TABLES.into_iter().flatten()
+    number::TABLES.into_iter().chain(TABLES).flatten()
+}
+
+/// The overloads of an operator or function.
+pub(super) fn named(name: &str) -> &'static [&'static Signature] {
+    static BY_NAME: LazyLock<BTreeMap<&str, Vec<&Signature>>> = LazyLock::new(|| {
+        let mut by_name = BTreeMap::<_, Vec<_>>::new();
+        all().for_each(|signature| by_name.entry(signature.name).or_default().push(signature));
+        by_name
+    });
+    BY_NAME.get(name).map_or(&[], Vec::as_slice)
+}
+
+pub(super) fn cast(from: Type, to: Type) -> Option<&'static Signature> {
+    static CASTS: LazyLock<&[&Signature]> = LazyLock::new(|| named(CAST));
+    CASTS.iter().copied().find(|cast| cast.result == to && cast.arguments == [from])
 }
 
 impl Signature {

@@ -1,0 +1,303 @@
+//! Checks an expression against one version of a type, gives every name its place and every part its type, and works
+//! out whatever does not depend on the event, so that an index finds plain comparisons with constants.
+
+mod call;
+mod cast;
+mod choice;
+mod compare;
+
+use super::{
+    eval::{Envelope, Expression},
+    evaluation::Evaluation,
+    syntax::{Form, Refusal, Span, Syntax},
+    typing::{BIGINT, BOOLEAN, INT, NUMERIC, TEXT, TIMESTAMPTZ, Type},
+};
+use crate::{
+    EventType,
+    diagnostic::{quote, suggest},
+    types::{Scalar, attribute_hint},
+    value::Value,
+};
+
+/// `BETWEEN`, `IN`, `CASE` and `NULLIF` repeat an operand, so nesting them doubles the work. This bounds it.
+const MAX_STEPS: usize = 200_000;
+/// A long constant counts as several steps.
+const BYTES_PER_STEP: usize = 32;
+
+const ENVELOPE: [(&str, Envelope); 4] =
+    [("_source", Envelope::Source), ("_type", Envelope::Type), ("_time", Envelope::Time), ("_id", Envelope::Id)];
+
+/// What a name means when the version has no such attribute.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Missing {
+    Refused,
+    Null,
+}
+
+pub(super) fn bind(syntax: &Syntax, event_type: &EventType, missing: Missing) -> Result<Expression, Refusal> {
+    Binder { event_type, missing, steps: 0, names: 0, defers_errors: false, met_absent: false }.condition(syntax)
+}
+
+struct Binder<'a> {
+    event_type: &'a EventType,
+    missing: Missing,
+    steps: usize,
+    /// How many names have been bound.
+    names: usize,
+    /// The part being bound is never evaluated, so an error in its constants is no reason to refuse the filter.
+    defers_errors: bool,
+    /// Nor is an error that may come from an attribute that the version lacks, as in `1 / coalesce(gone, 0)`.
+    met_absent: bool,
+}
+
+/// A bound expression of any type.
+#[derive(Clone)]
+struct Term<'a> {
+    expression: Expression,
+    /// If it is unknown, the value is text or NULL.
+    of: Type,
+    /// The name of the enum or pass-through type that it has, or that its elements have.
+    label: &'a str,
+    /// It stands for an attribute that the version lacks. Its type could be any, so nothing is wrong with its use.
+    absent: bool,
+    /// The steps that a copy of it costs.
+    weight: usize,
+    span: Span,
+}
+
+impl<'a> Binder<'a> {
+    fn condition(&mut self, syntax: &Syntax) -> Result<Expression, Refusal> {
+        let term = self.term(syntax)?;
+        if !matches!(term.of, BOOLEAN | Type::Unknown) {
+            let message = format!("a condition must be true or false, but this is {}", term.type_name());
+            return Err(Refusal::at(term.span, message).hint("compare it with something"));
+        }
+        self.coerce(term, BOOLEAN)
+    }
+
+    fn terms(&mut self, list: &[Syntax]) -> Result<Vec<Term<'a>>, Refusal> {
+        list.iter().map(|syntax| self.term(syntax)).collect()
+    }
+
+    fn term(&mut self, syntax: &Syntax) -> Result<Term<'a>, Refusal> {
+        let before = self.steps;
+        self.spend(match &syntax.form {
+            Form::Text(text) | Form::Number(text) => 1 + text.len() / BYTES_PER_STEP,
+            _ => 1,
+        })?;
+        let (span, parts) = (syntax.span, &syntax.parts[..]);
+        let term = match &syntax.form {
+            Form::Name { name, quoted } => self.name(name, *quoted, span),
+            Form::Null => Ok(Term::constant(Value::Null, Type::Unknown, span)),
+            Form::Text(text) => Ok(Term::constant(Value::Text(text.clone().into()), Type::Unknown, span)),
+            Form::Boolean(truth) => Ok(Term::constant(Value::Boolean(*truth), BOOLEAN, span)),
+            Form::Number(number) => number_constant(number, span),
+            Form::Cast(target) => self.written_cast(&parts[0], *target, span),
+            Form::Operator(symbol, at) => self.operator(symbol, *at, parts, span),
+            Form::Function(name, at) => self.function(name, *at, parts, span),
+            Form::Case { subject } => self.case(*subject, parts, span),
+            Form::Array => self.array(parts, None, span),
+            Form::Subscript => self.subscript(parts, span),
+            _ => self.predicate(syntax).map(|expression| Term::new(expression, BOOLEAN, span)),
+        };
+        term.map(|term| Term { weight: self.steps - before, span, ..term })
+    }
+
+    fn predicate(&mut self, Syntax { form, parts, span, .. }: &Syntax) -> Result<Expression, Refusal> {
+        match form {
+            Form::Compare(comparison) => self.comparison(*comparison, parts),
+            Form::Quantified { operator, at, all } => self.quantified(operator, *at, *all, parts),
+            Form::NotDistinct => self.not_distinct(parts),
+            Form::Between { symmetric } => self.between(*symmetric, parts),
+            Form::In => self.membership(parts),
+            Form::IsNull => self.term(&parts[0]).map(|term| is_null(term.expression)),
+            Form::Is(None) => self.condition(&parts[0]).map(is_null),
+            Form::Is(Some(truth)) => {
+                let sides = [self.condition(&parts[0])?, Expression::Constant(Value::Boolean(*truth))];
+                self.fold(Expression::NotDistinct(Box::new(sides)), *span)
+            }
+            Form::Not => self.condition(&parts[0]).map(not),
+            _ => self.chain(matches!(form, Form::Or), parts),
+        }
+    }
+
+    /// `OR` if true is what decides it, or else `AND`.
+    fn chain(&mut self, decisive: bool, parts: &[Syntax]) -> Result<Expression, Refusal> {
+        let (deferred, mut terms) = (self.defers_errors, Vec::with_capacity(parts.len()));
+        for part in parts {
+            let term = self.condition(part)?;
+            self.defers_errors |= constant_truth(&term) == Some(decisive);
+            terms.push(term);
+        }
+        self.defers_errors = deferred;
+        Ok(join(decisive, terms))
+    }
+
+    /// An attribute comes before a field of the envelope, and an exact name before one in another letter case.
+    fn name(&mut self, name: &str, quoted: bool, span: Span) -> Result<Term<'a>, Refusal> {
+        self.names += 1;
+        let attributes = self.event_type.attributes();
+        let fits = |other: &str| other == name || (!quoted && lower_case(other).eq(lower_case(name)));
+        let mut place = self.event_type.place(name);
+        if place.is_none() {
+            self.steps += attributes.len() / 64;
+            let mut fitting = (0..attributes.len()).filter(|&place| fits(attributes[place].name()));
+            place = fitting.next();
+            if let Some((first, second)) = place.zip(fitting.next()) {
+                let hint = format!("write {} or {}", quote(attributes[first].name()), quote(attributes[second].name()));
+                return Err(Refusal::at(span, format!("{} fits more than one attribute", quote(name))).hint(hint));
+            }
+        }
+        if let Some(place) = place {
+            let of = Type::of(attributes[place].sql_type);
+            let expression = match attributes[place].sql_type {
+                own if own.array && own.scalar != Scalar::Other => Expression::ArrayAttribute(place, of.scalar().unwrap_or(own.scalar)),
+                own => Expression::Attribute(place, own.scalar),
+            };
+            let is_named = matches!(of.scalar(), Some(Scalar::Enum | Scalar::Other));
+            let label = if is_named { attributes[place].type_name().trim_end_matches("[]") } else { "" };
+            return Ok(Term { label, ..Term::new(expression, of, span) });
+        }
+        if let Some(&(_, field)) = ENVELOPE.iter().find(|(other, _)| fits(other)) {
+            let of = if field == Envelope::Time { TIMESTAMPTZ } else { TEXT };
+            return Ok(Term::new(Expression::Envelope(field), of, span));
+        }
+        if self.missing == Missing::Null {
+            self.met_absent = true;
+            return Ok(Term::absent(span));
+        }
+        let hint = match suggest(
+            name,
+            attributes.iter().map(|attribute| attribute.name()).chain(ENVELOPE.map(|(name, _)| name)),
+        ) {
+            Some(meant) => format!("did you mean {}?", meant.escape_debug()),
+            None => format!("{}; text goes in single quotes", attribute_hint(attributes, name)),
+        };
+        Err(Refusal::at(span, format!("type {} has no attribute {}", self.event_type.name(), quote(name))).hint(hint))
+    }
+
+    /// Replaces an operation by its value if its operands are constants.
+    fn fold(&mut self, expression: Expression, span: Span) -> Result<Expression, Refusal> {
+        let is_constant = |operand: &Expression| matches!(operand, Expression::Constant(_));
+        let foldable = match &expression {
+            Expression::Convert(_, value) | Expression::In { value, .. } | Expression::Like(value, _) => is_constant(value),
+            Expression::Call(call) => call.arguments.iter().all(is_constant),
+            Expression::Compare(_, sides) | Expression::NotDistinct(sides) | Expression::Any(_, sides) => {
+                sides.iter().all(is_constant)
+            }
+            Expression::Extreme(_, list) | Expression::Array(list) | Expression::Stack(list) => list.iter().all(is_constant),
+            Expression::Subscript(array, places) => is_constant(array) && places.iter().all(is_constant),
+            _ => false,
+        };
+        if !foldable {
+            return Ok(expression);
+        }
+        match Evaluation::new(None).value(&expression).map(Value::into_owned) {
+            Ok(value) => self.spend(value.size() / BYTES_PER_STEP).map(|()| Expression::Constant(value)),
+            Err(_) if self.defers_errors || self.met_absent => Ok(expression),
+            Err(cause) => Err(Refusal::at(span, cause)),
+        }
+    }
+
+    fn copy(&mut self, term: &Term<'a>) -> Result<Term<'a>, Refusal> {
+        self.spend(term.weight).map(|()| term.clone())
+    }
+
+    fn spend(&mut self, steps: usize) -> Result<(), Refusal> {
+        self.steps += steps;
+        match self.steps {
+            ..=MAX_STEPS => Ok(()),
+            _ => Err(Refusal::whole("the filter is too complex; nest BETWEEN, IN and CASE less, or use fewer constants")),
+        }
+    }
+}
+
+impl Term<'_> {
+    fn new(expression: Expression, of: Type, span: Span) -> Self {
+        Self { expression, of, label: "", absent: false, weight: 1, span }
+    }
+
+    fn constant(value: Value<'static>, of: Type, span: Span) -> Self {
+        Self::new(Expression::Constant(value), of, span)
+    }
+
+    fn absent(span: Span) -> Self {
+        Self { absent: true, ..Self::new(NULL, Type::Unknown, span) }
+    }
+
+    fn type_name(&self) -> String {
+        match self.label {
+            "" => self.of.to_string(),
+            label => format!("{}{}", label.escape_debug(), if self.of.is_array() { "[]" } else { "" }),
+        }
+    }
+
+    /// Refuses a value of a pass-through type.
+    fn check_readable(&self) -> Result<(), Refusal> {
+        if self.of.scalar() != Some(Scalar::Other) {
+            return Ok(());
+        }
+        let what = format!("using a value of type {}", self.type_name());
+        Err(Refusal::unsupported(self.span, &what).hint("only IS NULL and IS NOT NULL are"))
+    }
+}
+
+const NULL: Expression = Expression::Constant(Value::Null);
+
+fn is_constant_null(expression: &Expression) -> bool {
+    matches!(expression, Expression::Constant(Value::Null))
+}
+
+fn constant_truth(condition: &Expression) -> Option<bool> {
+    if let Expression::Constant(Value::Boolean(truth)) = condition { Some(*truth) } else { None }
+}
+
+fn is_null(value: Expression) -> Expression {
+    match value {
+        Expression::Constant(value) => Expression::Constant(Value::Boolean(matches!(value, Value::Null))),
+        _ => Expression::IsNull(Box::new(value)),
+    }
+}
+
+fn not(condition: Expression) -> Expression {
+    match condition {
+        Expression::Constant(Value::Boolean(truth)) => Expression::Constant(Value::Boolean(!truth)),
+        Expression::Constant(_) => NULL,
+        Expression::Not(inner) => *inner,
+        _ => Expression::Not(Box::new(condition)),
+    }
+}
+
+/// A flat `OR` if true is what decides it, or else a flat `AND`, without the constants that make no difference.
+fn join(decisive: bool, parts: Vec<Expression>) -> Expression {
+    let mut terms = Vec::with_capacity(parts.len());
+    for part in parts {
+        match part {
+            Expression::Constant(Value::Boolean(truth)) if truth == decisive => return part,
+            Expression::Constant(Value::Boolean(_)) => {}
+            Expression::Or(inner) if decisive => terms.extend(inner),
+            Expression::And(inner) if !decisive => terms.extend(inner),
+            _ => terms.push(part),
+        }
+    }
+    terms.shrink_to_fit();
+    match terms.len() {
+        0 => Expression::Constant(Value::Boolean(!decisive)),
+        1 => terms.remove(0),
+        _ if terms.iter().all(is_constant_null) => NULL,
+        _ if decisive => Expression::Or(terms),
+        _ => Expression::And(terms),
+    }
+}
+
+/// A number has the first of `int`, `bigint` and `numeric` that holds it.
+fn number_constant(number: &str, span: Span) -> Result<Term<'static>, Refusal> {
+    Ok(match number.parse::<i64>() {
+        Ok(whole) => Term::constant(Value::Integer(whole), if i32::try_from(whole).is_ok() { INT } else { BIGINT }, span),
+        Err(_) => Term::constant(cast::literal(number, NUMERIC, span)?, NUMERIC, span),
+    })
+}
+
+fn lower_case(name: &str) -> impl Iterator<Item = char> {
+    name.chars().flat_map(char::to_lowercase)
+}
