@@ -28,7 +28,11 @@ pub(super) enum Expression {
     Call(Box<Call>),
     Compare(Comparison, Box<[Expression; 2]>),
     NotDistinct(Box<[Expression; 2]>),
-    In { value: Box<Expression>, sorted: Vec<Value<'static>>, has_null: bool },
+    In {
+        value: Box<Expression>,
+        sorted: Vec<Value<'static>>,
+        has_null: bool,
+    },
     /// Whether a value passes the test with any element of an array.
     Any(Test, Box<[Expression; 2]>),
     Like(Box<Expression>, Box<Pattern>),

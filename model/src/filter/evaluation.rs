@@ -125,7 +125,12 @@ impl<'r, 'e> Evaluation<'r, 'e> {
         decide(true, array.elements.iter().map(passes))
     }
 
-    fn call(&self, signature: &Signature, values: &[Value<'_>], prepared: Option<&Prepared>) -> Result<Value<'static>, Cause> {
+    fn call(
+        &self,
+        signature: &Signature,
+        values: &[Value<'_>],
+        prepared: Option<&Prepared>,
+    ) -> Result<Value<'static>, Cause> {
         match signature.run {
             Some(run) if !(signature.strict && values.contains(&Value::Null)) => {
                 self.make(|| Ok(run(&Arguments { values, prepared })?.into_owned()))
@@ -136,7 +141,9 @@ impl<'r, 'e> Evaluation<'r, 'e> {
 
     fn make(&self, work: impl FnOnce() -> Result<Value<'static>, Cause>) -> Result<Value<'static>, Cause> {
         if self.made_bytes.get() > MAX_MADE_BYTES {
-            return Err(format!("the filter makes more than {} MiB of values for one event", MAX_MADE_BYTES >> 20).into());
+            return Err(
+                format!("the filter makes more than {} MiB of values for one event", MAX_MADE_BYTES >> 20).into()
+            );
         }
         let value = work()?;
         self.made_bytes.set(self.made_bytes.get() + value.size());
@@ -157,7 +164,11 @@ impl<'r, 'e> Evaluation<'r, 'e> {
         })
     }
 
-    fn attribute(&self, place: usize, read: impl FnOnce(&'e str) -> Result<Value<'e>, Cause>) -> Result<Value<'e>, Cause> {
+    fn attribute(
+        &self,
+        place: usize,
+        read: impl FnOnce(&'e str) -> Result<Value<'e>, Cause>,
+    ) -> Result<Value<'e>, Cause> {
         let row = self.row()?;
         let name = || quote(row.event().event_type.attributes().get(place).map_or("", |attribute| attribute.name()));
         let json = row.json(place).ok_or_else(|| format!("the event's data lacks the attribute {}", name()))?;
@@ -189,8 +200,7 @@ fn extreme(order: Ordering, values: Vec<Value<'_>>) -> Value<'_> {
 
 fn array(values: Vec<Value<'_>>) -> Result<Value<'static>, Cause> {
     within_limit(values.iter().map(Value::size).sum())?;
-    let dimensions = if values.is_empty() { Vec::new() } else { vec![values.len()] };
-    Ok(Value::Array(Arc::new(Array { dimensions, elements: values.into_iter().map(Value::into_owned).collect() })))
+    Ok(Value::Array(Arc::new(Array::list(values.into_iter().map(Value::into_owned).collect()))))
 }
 
 /// An array that is NULL counts as an empty one.

@@ -55,6 +55,14 @@ pub struct FilterError(String);
 #[error("{0}")]
 pub struct EvalError(String);
 
+/// The name, argument types and result type of every operator, function and cast, for the test that tries them all.
+#[doc(hidden)]
+pub fn signatures() -> impl Iterator<Item = (&'static str, Vec<String>, String)> {
+    functions::all().filter(|signature| signature.run.is_some()).map(|signature| {
+        (signature.name, signature.arguments.iter().map(ToString::to_string).collect(), signature.result.to_string())
+    })
+}
+
 impl Filter {
     /// Checks the syntax of `text`.
     pub fn parse(text: &str) -> Result<Self, FilterError> {

@@ -3,9 +3,7 @@
 
 use super::{
     functions::{self, Signature},
-    typing::{
-        CHAR, Category, DOUBLE, INTERVAL, JSON, NUMERIC, REAL, TEXT, TIME, Type, VARCHAR,
-    },
+    typing::{CHAR, Category, DOUBLE, INTERVAL, JSON, NUMERIC, REAL, TEXT, TIME, Type, VARCHAR},
 };
 use crate::types::Scalar;
 
@@ -21,7 +19,11 @@ pub(super) enum Unresolved {
     SeveralFit,
 }
 
-pub(super) fn overload(candidates: &[&'static Signature], given: &[Type], is_operator: bool) -> Result<Overload, Unresolved> {
+pub(super) fn overload(
+    candidates: &[&'static Signature],
+    given: &[Type],
+    is_operator: bool,
+) -> Result<Overload, Unresolved> {
     let exact = match *given {
         [Type::Unknown, known] | [known, Type::Unknown] if is_operator => &[known, known],
         _ => given,
@@ -29,12 +31,15 @@ pub(super) fn overload(candidates: &[&'static Signature], given: &[Type], is_ope
     if let Some(found) = candidates.iter().find(|candidate| candidate.arguments == exact) {
         return instantiate(found, given).ok_or(Unresolved::NoneFits);
     }
-    let mut left: Vec<_> = candidates.iter().copied().filter(|candidate| instantiate(candidate, given).is_some()).collect();
+    let mut left: Vec<_> =
+        candidates.iter().copied().filter(|candidate| instantiate(candidate, given).is_some()).collect();
     if left.is_empty() {
         return Err(Unresolved::NoneFits);
     }
     keep_best(&mut left, given, |own, wanted| own == wanted);
-    keep_best(&mut left, given, |own, wanted| own == wanted || (wanted.is_preferred() && wanted.category() == own.category()));
+    keep_best(&mut left, given, |own, wanted| {
+        own == wanted || (wanted.is_preferred() && wanted.category() == own.category())
+    });
     keep_likeliest_for_unknowns(&mut left, given);
     let mut known = given.iter().filter(|&&own| own != Type::Unknown);
     if left.len() > 1
@@ -44,7 +49,8 @@ pub(super) fn overload(candidates: &[&'static Signature], given: &[Type], is_ope
         left.retain(|candidate| instantiate(candidate, &vec![first; given.len()]).is_some());
     }
     match left[..] {
-        [only] => instantiate(only, given).filter(|found| found.result != Type::Unknown && !found.arguments.contains(&Type::Unknown)),
+        [only] => instantiate(only, given)
+            .filter(|found| found.result != Type::Unknown && !found.arguments.contains(&Type::Unknown)),
         _ => None,
     }
     .ok_or(Unresolved::SeveralFit)
@@ -111,7 +117,7 @@ fn instantiate(signature: &'static Signature, given: &[Type]) -> Option<Overload
     for (place, &own) in given.iter().enumerate() {
         match (declared(signature, place), own) {
             (_, Type::Unknown) | (Type::AnyPrinted, _) | (Type::AnyAsText, Type::Of(_)) => {}
-            (Type::AnyElement, Type::Of(scalar)) | (Type::AnyArray, Type::ArrayOf(scalar)) => {
+            (Type::AnyArray, Type::ArrayOf(scalar)) => {
                 if *element.get_or_insert(scalar) != scalar {
                     return None;
                 }
@@ -125,7 +131,6 @@ fn instantiate(signature: &'static Signature, given: &[Type]) -> Option<Overload
     }
     let compatible = common(compatible.into_iter()).ok()?.scalar().unwrap_or(Scalar::Text);
     let definite = |declared| match declared {
-        Type::AnyElement => element.map_or(Type::Unknown, Type::Of),
         Type::AnyArray => element.map_or(Type::Unknown, Type::ArrayOf),
         Type::AnyCompatible => Type::Of(compatible),
         Type::AnyCompatibleArray => Type::ArrayOf(compatible),

@@ -27,7 +27,10 @@ pub(super) struct Span {
 
 #[derive(Debug)]
 pub(super) enum Form {
-    Name { name: String, quoted: bool },
+    Name {
+        name: String,
+        quoted: bool,
+    },
     Null,
     Boolean(bool),
     Number(String),
@@ -40,15 +43,23 @@ pub(super) enum Form {
     Function(String, Span),
     Compare(Comparison),
     /// `value operator ANY (array)`, or `ALL`.
-    Quantified { operator: String, at: Span, all: bool },
+    Quantified {
+        operator: String,
+        at: Span,
+        all: bool,
+    },
     NotDistinct,
-    Between { symmetric: bool },
+    Between {
+        symmetric: bool,
+    },
     In,
     IsNull,
     /// `IS TRUE`, `IS FALSE` or `IS UNKNOWN`.
     Is(Option<bool>),
     /// The last part is the result of `ELSE`, which is NULL if it was left out.
-    Case { subject: bool },
+    Case {
+        subject: bool,
+    },
     Array,
     Subscript,
     Not,

@@ -10,8 +10,7 @@ pub(crate) enum Type {
     Unknown,
     Of(Scalar),
     ArrayOf(Scalar),
-    /// In a signature, `anyelement` and `anyarray`: all stand for exactly one type, and for arrays of it.
-    AnyElement,
+    /// In a signature, `anyarray`: all such arguments have exactly the same type.
     AnyArray,
     /// In a signature, `anycompatible` and `anycompatiblearray`: the arguments are cast to their common type.
     AnyCompatible,
@@ -127,6 +126,7 @@ impl fmt::Display for Type {
             JSONB => "jsonb",
             Self::Of(Scalar::Enum) => "enum",
             Self::Unknown => "unknown",
+            Self::AnyArray | Self::AnyCompatibleArray => "anyarray",
             _ => "any",
         })
     }

@@ -1,9 +1,6 @@
 //! Exact arithmetic on `numeric`, with as many digits after the point as PostgreSQL keeps.
 
-use bigdecimal::{
-    BigDecimal, RoundingMode, Signed,
-    num_bigint::BigInt,
-};
+use bigdecimal::{BigDecimal, RoundingMode, Signed, num_bigint::BigInt};
 
 use super::{
     Cause, Numeric,

@@ -1,4 +1,4 @@
-//! Names, messages and limits of filters. What they select is compared with PostgreSQL in the whole-system tests.
+//! Names, messages and limits of filters. What they select is compared with PostgreSQL in `oracle`.
 
 use serde_json::json;
 use tidings_model::{
@@ -34,19 +34,20 @@ fn a_misspelt_attribute_gets_a_caret_and_a_suggestion() {
 #[test]
 fn what_is_not_supported_is_refused_by_name_with_a_caret_under_it() {
     for (text, name, marked) in [
-        ("unitsInStock + 1 > 2", "the operator +", "+"),
-        ("lower(productId) = 'a'", "the function \"lower\"", "lower"),
-        ("productId NOT ILIKE 'a'", "ILIKE", "ILIKE"),
-        ("productId ~ 'a'", "the operator ~", "~"),
-        ("doc ->> 'a' = 'b'", "the operator ->>", "->>"),
-        ("true AND productId IS DISTINCT FROM 'a'", "DISTINCT FROM", "IS"),
-        ("true OR CASE WHEN true THEN true END", "CASE", "CASE"),
+        ("unitsInStock << 1 > 2", "the operator <<", "<<"),
+        ("lowr(productId) = 'a'", "did you mean lower?", "lowr"),
+        ("productId NOT SIMILAR TO 'a'", "SIMILAR TO", "SIMILAR"),
+        ("_time > now() - INTERVAL '1 day'", "does not follow from the event", "now"),
+        ("_time > current_date", "does not follow from the event", "current_date"),
+        ("tags[1:2] = tags", "a slice", ":"),
+        ("1.5 ^ unitsInStock > 1", "numeric ^ int is not supported", "^"),
+        ("unitsInStock > 1 + 1 / 0", "division by zero", "1 / 0"),
+        ("doc ->> 'a' > 1", "cannot compare text with int", "doc ->> 'a' > 1"),
         ("unitsInStock IN (SELECT 1)", "a subquery", "SELECT"),
-        ("unitsInStock::text = '1'", "a cast", "unitsInStock"),
+        ("productId::inet IS NULL", "a cast", "inet"),
         ("unitsInStock = $1", "a parameter", "$1"),
-        ("tags = '{x}'", "type text[]", "tags = '{x}'"),
         ("mood > 'ok'", "order of the enum", "mood > 'ok'"),
-        ("productId LIKE productId", "not a constant", "productId"),
+        ("unitsInStock LIKE 'a'", "int LIKE unknown", "LIKE"),
         ("productId = 5", "cannot compare text with int", "productId = 5"),
         ("unitsInStock = 'x'", "not a whole number", "'x'"),
         ("_time > 'yesterday'", "not a timestamp", "'yesterday'"),
@@ -92,6 +93,62 @@ fn an_attribute_that_a_version_lacks_is_null() {
         |text| Filter::parse(text).unwrap().bind(&t).unwrap().matches(&Row::new(event(&t, r#"{"a":1}"#))).unwrap();
     assert!(matches("later IS NULL AND (later > 5 OR a = 1)"));
     assert!(!matches("later OR NOT later OR later <> 'x' OR later NOT IN (1, 2) OR later NOT LIKE 'x' OR a <> later"));
+    assert!(!matches("x + y > 1 OR j->>'x' = 'y' OR lower(x) = 'x' OR x[1] = 2 OR 'a' = ANY (x) OR x || y ~ 'a'"));
+    assert!(!matches("-x::int > 1 OR x @> ARRAY[y] OR extract(year FROM x) = 1 OR j->'a' ? 'b' OR x LIKE ANY (y)"));
+    assert!(matches("coalesce(x, '5') + 1 = 6 AND CASE WHEN a = 2 THEN x ELSE '5' END > 3 AND concat(x, 'a') = 'a'"));
+    assert!(matches("a = 1 OR 1 / coalesce(x, 0) > 1"));
+}
+
+#[test]
+fn constants_are_folded_so_that_equal_filters_are_equal() {
+    let t = event_type("a int, ts timestamp");
+    let bound = |text| Filter::parse(text).unwrap().bind(&t).unwrap();
+    assert_eq!(bound("a > 10 * 100 AND 1 < 2"), bound("a > 1000"));
+    assert_eq!(bound("ts > DATE '2020-01-01' + 1"), bound("ts > DATE '2020-01-02'"));
+    assert_eq!(bound("a = ANY ('{2,1}')"), bound("a IN (1, 2)"));
+    assert_eq!(bound("a <> ALL (ARRAY[1, 1 + 1])"), bound("a NOT IN (1, 2)"));
+    assert_ne!(bound("(a * 1.0)::text = '1.0'"), bound("(a * 1.00)::text = '1.0'"));
+}
+
+#[test]
+fn an_error_counts_only_if_it_could_change_the_selection() {
+    let t = event_type("a int, n int");
+    let matches = |text: &str| {
+        Filter::parse(text).unwrap().bind(&t).unwrap().matches(&Row::new(event(&t, r#"{"a":0,"n":null}"#)))
+    };
+    for (joint, other, expected) in [
+        ("AND", "a = 1", Some(false)),
+        ("AND", "n = 1", Some(false)),
+        ("AND", "a = 0", None),
+        ("OR", "a = 0", Some(true)),
+        ("OR", "n = 1", None),
+    ] {
+        assert_eq!(matches(&format!("1 / a > 1 {joint} {other}")).ok(), expected);
+        assert_eq!(matches(&format!("{other} {joint} 1 / a > 1")).ok(), expected);
+    }
+    assert!(!matches("NOT (1 / a > 1 OR n = 1)").unwrap() && matches("(1 / a > 1 AND a = 1) IS FALSE").unwrap());
+    assert!(matches("CASE WHEN a = 0 THEN true ELSE 1 / a > 1 END AND coalesce(a, 1 / a) = 0").unwrap());
+    assert_refused(matches("(1 / a > 1 AND n = 1) IS NULL"), "division by zero");
+    assert_refused(matches(&format!("concat({}'') = ''", "repeat('x', a + 4000000), ".repeat(20))), "more than 64 MiB");
+}
+
+#[test]
+fn the_deepest_filters_fit_the_stack_of_a_thread() {
+    let nests = [
+        ("abs(", ")"),
+        ("CAST(", " AS int)"),
+        ("CASE WHEN mood = 'ok' THEN ", " END"),
+        ("coalesce(", ", 1)"),
+        ("", " + 0"),
+    ];
+    let check = move || {
+        for (before, after) in nests {
+            let text = |depth| format!("{}unitsInStock{} = 342", before.repeat(depth), after.repeat(depth));
+            assert!(test(&text(97)).unwrap());
+            assert_refused(test(&text(5000)), "nested more than");
+        }
+    };
+    std::thread::Builder::new().stack_size(2 << 20).spawn(check).unwrap().join().unwrap();
 }
 
 #[test]
@@ -141,6 +198,10 @@ fn filters_past_a_limit_are_refused_without_overflowing_the_stack() {
         ("a OR ".repeat(49_000), "expected an expression"),
         ("1+".repeat(49_000) + "1", "nested more than"),
         ("a".to_owned() + &" NOTNULL".repeat(60_000), "nested more than"),
+        ("a".to_owned() + &"::text".repeat(49_000), "nested more than"),
+        ("a".to_owned() + &"->1||a".repeat(24_000), "nested more than"),
+        ("ARRAY[".repeat(40_000), "nested more than"),
+        ("+".repeat(500_000), "too long"),
         (nested_between, "too complex"),
         (format!("'{}' IN ({}'a')", "x".repeat(100_000), "productId,".repeat(10_000)), "too complex"),
         (format!("productId LIKE '%{}%'", "_".repeat(129)), "at most 128"),

@@ -1,8 +1,9 @@
-//! Tests of the model through its public interface. Those that need PostgreSQL are among the whole-system tests.
+//! Tests of the model through its public interface. Those in `oracle` need PostgreSQL.
 
 mod csv;
 mod filters;
 mod json;
+mod oracle;
 mod xml;
 
 use tidings_model::{

@@ -7,8 +7,6 @@ mod connecting;
 mod demo;
 mod harness;
 mod low_stock;
-mod oracle_filters;
-mod oracle_values;
 mod readme;
 mod schema_dump;
 mod store;

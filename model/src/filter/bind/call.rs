@@ -7,7 +7,10 @@ use crate::{
     diagnostic::{quote, suggest},
     filter::{
         eval::{Call, Expression},
-        functions,
+        functions::{
+            self,
+            pattern::{MAX_COMPILED_BYTES, compiled_bytes},
+        },
         like::Pattern,
         resolve::{self, Overload, Unresolved},
         syntax::{Refusal, Span, Syntax},
@@ -19,8 +22,6 @@ use crate::{
 
 /// PostgreSQL's limit.
 const MAX_ARGUMENTS: usize = 100;
-/// What it costs to prepare an argument, such as a regular expression.
-const STEPS_TO_PREPARE: usize = 100;
 
 const IMPURE: [&str; 9] = [
     "clock_timestamp",
@@ -35,7 +36,13 @@ const IMPURE: [&str; 9] = [
 ];
 
 impl<'a> Binder<'a> {
-    pub(super) fn operator(&mut self, symbol: &str, at: Span, parts: &[Syntax], span: Span) -> Result<Term<'a>, Refusal> {
+    pub(super) fn operator(
+        &mut self,
+        symbol: &str,
+        at: Span,
+        parts: &[Syntax],
+        span: Span,
+    ) -> Result<Term<'a>, Refusal> {
         let ((symbol, negated), operands) = (plain_operator(symbol), self.terms(parts)?);
         let term = self.call(symbol, at, operands, span)?;
         Ok(if negated { Term { expression: not(term.expression), ..term } } else { term })
@@ -53,7 +60,9 @@ impl<'a> Binder<'a> {
             ("date", [value]) => self.written_cast(value, SqlType { scalar: Scalar::Date, array: false }, span),
             ("age", [_]) => Err(Refusal::impure(at, "age with one argument")),
             _ if IMPURE.contains(&name) => Err(Refusal::impure(at, &format!("{name}()"))),
-            _ if parts.len() > MAX_ARGUMENTS => Err(Refusal::at(at, format!("a function takes at most {MAX_ARGUMENTS} arguments"))),
+            _ if parts.len() > MAX_ARGUMENTS => {
+                Err(Refusal::at(at, format!("a function takes at most {MAX_ARGUMENTS} arguments")))
+            }
             _ => self.terms(parts).and_then(|arguments| self.call(name, at, arguments, span)),
         }
     }
@@ -80,7 +89,14 @@ impl<'a> Binder<'a> {
                 });
                 let prepared = signature.prepare.map_or(Ok(None), |prepare| prepare(&constants.collect::<Vec<_>>()));
                 let prepared = prepared.map_err(|cause| Refusal::at(span, cause))?;
-                self.spend(if prepared.is_some() { STEPS_TO_PREPARE } else { 0 })?;
+                self.compiled_bytes += prepared.as_ref().map_or(0, compiled_bytes);
+                if self.compiled_bytes > MAX_COMPILED_BYTES {
+                    let limit = MAX_COMPILED_BYTES >> 20;
+                    return Err(Refusal::at(
+                        span,
+                        format!("the filter's regular expressions need more than {limit} MiB"),
+                    ));
+                }
                 Expression::Call(Box::new(Call { signature, arguments: arguments.into(), prepared }))
             }
         };
@@ -89,11 +105,14 @@ impl<'a> Binder<'a> {
 
     /// `None` if an absent attribute makes the result NULL, of a type that cannot be known.
     pub(super) fn overload(name: &str, at: Span, terms: &[Term<'_>]) -> Result<Option<Overload>, Refusal> {
-        let (candidates, is_operator) = (functions::named(name), !name.starts_with(|c: char| c.is_alphabetic() || c == '_'));
+        let (candidates, is_operator) =
+            (functions::named(name), !name.starts_with(|c: char| c.is_alphabetic() || c == '_'));
         if candidates.is_empty() {
-            let what = if is_operator { format!("the operator {name}") } else { format!("the function {}", quote(name)) };
+            let what =
+                if is_operator { format!("the operator {name}") } else { format!("the function {}", quote(name)) };
             let meant = suggest(name, functions::all().map(|signature| signature.name)).filter(|_| !is_operator);
-            return Err(Refusal::unsupported(at, &what).hint(meant.map_or(String::new(), |meant| format!("did you mean {meant}?"))));
+            return Err(Refusal::unsupported(at, &what)
+                .hint(meant.map_or(String::new(), |meant| format!("did you mean {meant}?"))));
         }
         terms.iter().try_for_each(Term::check_readable)?;
         let given: Vec<Type> = terms.iter().map(|term| term.of).collect();
@@ -108,14 +127,22 @@ impl<'a> Binder<'a> {
         };
         match found {
             Ok(found) if found.signature.run.is_none() => {
-                let hint = if found.signature.name == "^" || name.starts_with("pow") { "cast an operand to float8" } else { "" };
+                let hint = if found.signature.name == "^" || name.starts_with("pow") {
+                    "cast an operand to float8"
+                } else {
+                    ""
+                };
                 Err(Refusal::unsupported(at, &written()).hint(hint))
             }
-            Ok(found) if compares_padding(&found) => Err(Refusal::unsupported(at, &written()).hint("cast it to text[]")),
+            Ok(found) if compares_padding(&found) => {
+                Err(Refusal::unsupported(at, &written()).hint("cast it to text[]"))
+            }
             Ok(found) => Ok(Some(found)),
             Err(Unresolved::NoneFits) => {
-                let hint = if given.contains(&TEXT) { "text needs a cast to be anything else" } else { "cast an operand" };
-                Err(Refusal::at(at, format!("{} does not exist, or is not supported in a filter", written())).hint(hint))
+                let hint =
+                    if given.contains(&TEXT) { "text needs a cast to be anything else" } else { "cast an operand" };
+                Err(Refusal::at(at, format!("{} does not exist, or is not supported in a filter", written()))
+                    .hint(hint))
             }
             Err(Unresolved::SeveralFit) => {
                 Err(Refusal::at(at, format!("{} has more than one meaning", written())).hint("cast an operand"))
@@ -142,6 +169,9 @@ fn spelled(symbol: &str) -> &str {
 
 /// A function that searches an array does not know that the padding of a `char(n)` is to be ignored.
 fn compares_padding(Overload { signature, arguments, .. }: &Overload) -> bool {
-    let searches = matches!(signature.name, "@>" | "<@" | "&&" | "array_position" | "array_positions" | "array_remove" | "array_replace");
+    let searches = matches!(
+        signature.name,
+        "@>" | "<@" | "&&" | "array_position" | "array_positions" | "array_remove" | "array_replace"
+    );
     searches && matches!(arguments[0], Type::ArrayOf(Scalar::Char(_)))
 }

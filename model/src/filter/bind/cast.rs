@@ -54,7 +54,12 @@ impl<'a> Binder<'a> {
         self.convert(term.expression, conversion, term.span)
     }
 
-    pub(super) fn convert(&mut self, value: Expression, conversion: Conversion, span: Span) -> Result<Expression, Refusal> {
+    pub(super) fn convert(
+        &mut self,
+        value: Expression,
+        conversion: Conversion,
+        span: Span,
+    ) -> Result<Expression, Refusal> {
         match conversion {
             Conversion::Keep => Ok(value),
             _ => self.fold(Expression::Convert(Box::new(conversion), Box::new(value)), span),
@@ -90,7 +95,10 @@ impl<'a> Binder<'a> {
     fn untyped_array(&mut self, items: Vec<Term<'a>>, span: Span) -> Result<Term<'a>, Refusal> {
         let array = Expression::Array(self.coerce_all(items, TEXT)?);
         let array = self.fold(array, span)?;
-        Ok(Term { absent: true, ..Term::new(self.convert(array, Conversion::Print(TEXT_ARRAY), span)?, Type::Unknown, span) })
+        Ok(Term {
+            absent: true,
+            ..Term::new(self.convert(array, Conversion::Print(TEXT_ARRAY), span)?, Type::Unknown, span)
+        })
     }
 
     pub(super) fn subscript(&mut self, parts: &[Syntax], span: Span) -> Result<Term<'a>, Refusal> {

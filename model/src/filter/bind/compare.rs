@@ -21,10 +21,19 @@ impl<'a> Binder<'a> {
         self.compare(comparison, left, right)
     }
 
-    pub(super) fn compare(&mut self, comparison: Comparison, left: Term<'a>, right: Term<'a>) -> Result<Expression, Refusal> {
+    pub(super) fn compare(
+        &mut self,
+        comparison: Comparison,
+        left: Term<'a>,
+        right: Term<'a>,
+    ) -> Result<Expression, Refusal> {
         let span = left.span.to(right.span);
         let sides = self.sides(comparison, left, right)?;
-        if sides.iter().any(is_constant_null) { Ok(NULL) } else { self.fold(Expression::Compare(comparison, Box::new(sides)), span) }
+        if sides.iter().any(is_constant_null) {
+            Ok(NULL)
+        } else {
+            self.fold(Expression::Compare(comparison, Box::new(sides)), span)
+        }
     }
 
     pub(super) fn not_distinct(&mut self, parts: &[Syntax]) -> Result<Expression, Refusal> {
@@ -79,10 +88,19 @@ impl<'a> Binder<'a> {
     }
 
     /// `ALL` holds where no element fails the test.
-    pub(super) fn quantified(&mut self, operator: &str, at: Span, all: bool, parts: &[Syntax]) -> Result<Expression, Refusal> {
+    pub(super) fn quantified(
+        &mut self,
+        operator: &str,
+        at: Span,
+        all: bool,
+        parts: &[Syntax],
+    ) -> Result<Expression, Refusal> {
         let (value, array) = (self.term(&parts[0])?, self.term(&parts[1])?);
         if matches!(array.of, Type::Of(_)) {
-            return Err(Refusal::at(array.span, format!("ANY and ALL need an array, but this is {}", array.type_name())));
+            return Err(Refusal::at(
+                array.span,
+                format!("ANY and ALL need an array, but this is {}", array.type_name()),
+            ));
         }
         let any = match Comparison::of(operator) {
             _ if array.absent && is_constant_null(&array.expression) => NULL,
@@ -92,13 +110,20 @@ impl<'a> Binder<'a> {
         Ok(if all { not(any) } else { any })
     }
 
-    fn any_compares(&mut self, comparison: Comparison, value: Term<'a>, array: Term<'a>) -> Result<Expression, Refusal> {
+    fn any_compares(
+        &mut self,
+        comparison: Comparison,
+        value: Term<'a>,
+        array: Term<'a>,
+    ) -> Result<Expression, Refusal> {
         let span = value.span.to(array.span);
         let [own, element] = compared_as(comparison, &value, &element_of(&array))?;
         let array_type = array_of(element, array.span)?;
         let sides = [self.comparable(value, own)?, self.comparable(array, array_type)?];
         let expression = match sides {
-            [value, Expression::Constant(Value::Array(array))] if comparison == Comparison::Equal && !array.elements.is_empty() => {
+            [value, Expression::Constant(Value::Array(array))]
+                if comparison == Comparison::Equal && !array.elements.is_empty() =>
+            {
                 let mut sorted = std::sync::Arc::unwrap_or_clone(array).elements;
                 let has_null = sorted.contains(&Value::Null);
                 sorted.retain(|item| !matches!(item, Value::Null));
@@ -113,17 +138,28 @@ impl<'a> Binder<'a> {
     }
 
     /// Whether an operator that is not a comparison gives `wanted` for any element.
-    fn any_gives(&mut self, operator: &str, at: Span, wanted: bool, value: Term<'a>, array: Term<'a>) -> Result<Expression, Refusal> {
+    fn any_gives(
+        &mut self,
+        operator: &str,
+        at: Span,
+        wanted: bool,
+        value: Term<'a>,
+        array: Term<'a>,
+    ) -> Result<Expression, Refusal> {
         let (operator, negated) = super::call::plain_operator(operator);
         let (span, wanted) = (value.span.to(array.span), wanted != negated);
-        let Some(overload) = Self::overload(operator, at, &[value.clone(), element_of(&array)])? else { return Ok(NULL) };
+        let Some(overload) = Self::overload(operator, at, &[value.clone(), element_of(&array)])? else {
+            return Ok(NULL);
+        };
         if overload.result != BOOLEAN {
             return Err(Refusal::at(at, "the operator of ANY or ALL must give true or false"));
         }
         let (element, array_type) = (overload.arguments[1], array_of(overload.arguments[1], array.span)?);
         match self.coerce(array, array_type)? {
             // One call for each pattern lets each be compiled once.
-            Expression::Constant(Value::Array(array)) if overload.signature.prepare.is_some() && !array.elements.is_empty() => {
+            Expression::Constant(Value::Array(array))
+                if overload.signature.prepare.is_some() && !array.elements.is_empty() =>
+            {
                 let mut terms = Vec::new();
                 for item in &array.elements {
                     let arguments = vec![self.copy(&value)?, Term::constant(item.clone(), element, span)];
@@ -169,7 +205,9 @@ fn compared_as(comparison: Comparison, left: &Term<'_>, right: &Term<'_>) -> Res
             (_, Category::Number) => "a constant that is not a number goes in single quotes",
             _ => "",
         };
-        return Err(Refusal::at(span, format!("cannot compare {} with {}", left.type_name(), right.type_name())).hint(hint));
+        return Err(
+            Refusal::at(span, format!("cannot compare {} with {}", left.type_name(), right.type_name())).hint(hint)
+        );
     };
     if types[0].scalar() == Some(Scalar::Enum) && !matches!(comparison, Comparison::Equal | Comparison::NotEqual) {
         let what = format!("the order of the enum {}", left.label.max(right.label).escape_debug());

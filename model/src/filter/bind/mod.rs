@@ -35,13 +35,16 @@ pub(super) enum Missing {
 }
 
 pub(super) fn bind(syntax: &Syntax, event_type: &EventType, missing: Missing) -> Result<Expression, Refusal> {
-    Binder { event_type, missing, steps: 0, names: 0, defers_errors: false, met_absent: false }.condition(syntax)
+    Binder { event_type, missing, steps: 0, compiled_bytes: 0, names: 0, defers_errors: false, met_absent: false }
+        .condition(syntax)
 }
 
 struct Binder<'a> {
     event_type: &'a EventType,
     missing: Missing,
     steps: usize,
+    /// The size of the regular expressions so far.
+    compiled_bytes: usize,
     /// How many names have been bound.
     names: usize,
     /// The part being bound is never evaluated, so an error in its constants is no reason to refuse the filter.
@@ -151,7 +154,9 @@ impl<'a> Binder<'a> {
         if let Some(place) = place {
             let of = Type::of(attributes[place].sql_type);
             let expression = match attributes[place].sql_type {
-                own if own.array && own.scalar != Scalar::Other => Expression::ArrayAttribute(place, of.scalar().unwrap_or(own.scalar)),
+                own if own.array && own.scalar != Scalar::Other => {
+                    Expression::ArrayAttribute(place, of.scalar().unwrap_or(own.scalar))
+                }
                 own => Expression::Attribute(place, own.scalar),
             };
             let is_named = matches!(of.scalar(), Some(Scalar::Enum | Scalar::Other));
@@ -180,12 +185,16 @@ impl<'a> Binder<'a> {
     fn fold(&mut self, expression: Expression, span: Span) -> Result<Expression, Refusal> {
         let is_constant = |operand: &Expression| matches!(operand, Expression::Constant(_));
         let foldable = match &expression {
-            Expression::Convert(_, value) | Expression::In { value, .. } | Expression::Like(value, _) => is_constant(value),
+            Expression::Convert(_, value) | Expression::In { value, .. } | Expression::Like(value, _) => {
+                is_constant(value)
+            }
             Expression::Call(call) => call.arguments.iter().all(is_constant),
             Expression::Compare(_, sides) | Expression::NotDistinct(sides) | Expression::Any(_, sides) => {
                 sides.iter().all(is_constant)
             }
-            Expression::Extreme(_, list) | Expression::Array(list) | Expression::Stack(list) => list.iter().all(is_constant),
+            Expression::Extreme(_, list) | Expression::Array(list) | Expression::Stack(list) => {
+                list.iter().all(is_constant)
+            }
             Expression::Subscript(array, places) => is_constant(array) && places.iter().all(is_constant),
             _ => false,
         };
@@ -207,7 +216,9 @@ impl<'a> Binder<'a> {
         self.steps += steps;
         match self.steps {
             ..=MAX_STEPS => Ok(()),
-            _ => Err(Refusal::whole("the filter is too complex; nest BETWEEN, IN and CASE less, or use fewer constants")),
+            _ => {
+                Err(Refusal::whole("the filter is too complex; nest BETWEEN, IN and CASE less, or use fewer constants"))
+            }
         }
     }
 }
@@ -293,7 +304,9 @@ fn join(decisive: bool, parts: Vec<Expression>) -> Expression {
 /// A number has the first of `int`, `bigint` and `numeric` that holds it.
 fn number_constant(number: &str, span: Span) -> Result<Term<'static>, Refusal> {
     Ok(match number.parse::<i64>() {
-        Ok(whole) => Term::constant(Value::Integer(whole), if i32::try_from(whole).is_ok() { INT } else { BIGINT }, span),
+        Ok(whole) => {
+            Term::constant(Value::Integer(whole), if i32::try_from(whole).is_ok() { INT } else { BIGINT }, span)
+        }
         Err(_) => Term::constant(cast::literal(number, NUMERIC, span)?, NUMERIC, span),
     })
 }

@@ -24,8 +24,8 @@
 
 mod array;
 mod json;
-pub(super) mod pattern;
 mod number;
+pub(super) mod pattern;
 mod text;
 mod time;
 mod time_fields;

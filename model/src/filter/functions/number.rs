@@ -72,7 +72,9 @@ const OTHERS: &[Signature] = &[
     Signature::new("ceil", &[DOUBLE], DOUBLE, |a| mapped(a, f64::ceil)),
     Signature::new("ceiling", &[DOUBLE], DOUBLE, |a| mapped(a, f64::ceil)),
     Signature::new("floor", &[DOUBLE], DOUBLE, |a| mapped(a, f64::floor)),
-    Signature::new("sqrt", &[DOUBLE], DOUBLE, |a| if a.float(0)? < 0.0 { Err(NEGATIVE_ROOT.into()) } else { mapped(a, f64::sqrt) }),
+    Signature::new("sqrt", &[DOUBLE], DOUBLE, |a| {
+        if a.float(0)? < 0.0 { Err(NEGATIVE_ROOT.into()) } else { mapped(a, f64::sqrt) }
+    }),
     Signature::new("^", &[DOUBLE, DOUBLE], DOUBLE, power),
     Signature::new("power", &[DOUBLE, DOUBLE], DOUBLE, power),
     Signature::new("pow", &[DOUBLE, DOUBLE], DOUBLE, power),
@@ -93,9 +95,13 @@ const OTHERS: &[Signature] = &[
     Signature::new("sign", &[NUMERIC], NUMERIC, |a| exact(Ok(a.numeric(0)?.sign()))),
     Signature::new("sqrt", &[NUMERIC], NUMERIC, |a| exact(a.numeric(0)?.root())),
     Signature::new("round", &[NUMERIC], NUMERIC, |a| exact(a.numeric(0)?.rounded(0, RoundingMode::HalfUp))),
-    Signature::new("round", &[NUMERIC, INT], NUMERIC, |a| exact(a.numeric(0)?.rounded(a.integer(1)?, RoundingMode::HalfUp))),
+    Signature::new("round", &[NUMERIC, INT], NUMERIC, |a| {
+        exact(a.numeric(0)?.rounded(a.integer(1)?, RoundingMode::HalfUp))
+    }),
     Signature::new("trunc", &[NUMERIC], NUMERIC, |a| exact(a.numeric(0)?.rounded(0, RoundingMode::Down))),
-    Signature::new("trunc", &[NUMERIC, INT], NUMERIC, |a| exact(a.numeric(0)?.rounded(a.integer(1)?, RoundingMode::Down))),
+    Signature::new("trunc", &[NUMERIC, INT], NUMERIC, |a| {
+        exact(a.numeric(0)?.rounded(a.integer(1)?, RoundingMode::Down))
+    }),
     Signature::new("ceil", &[NUMERIC], NUMERIC, |a| exact(a.numeric(0)?.rounded(0, RoundingMode::Ceiling))),
     Signature::new("ceiling", &[NUMERIC], NUMERIC, |a| exact(a.numeric(0)?.rounded(0, RoundingMode::Ceiling))),
     Signature::new("floor", &[NUMERIC], NUMERIC, |a| exact(a.numeric(0)?.rounded(0, RoundingMode::Floor))),

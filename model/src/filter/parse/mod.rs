@@ -142,7 +142,8 @@ impl<'a> Parser<'a> {
             return self.quantified(left, token.text, token.span);
         }
         let right = self.last_operand(level, grammar)?;
-        let form = Comparison::of(token.text).map_or_else(|| Form::Operator(token.text.into(), token.span), Form::Compare);
+        let form =
+            Comparison::of(token.text).map_or_else(|| Form::Operator(token.text.into(), token.span), Form::Compare);
         self.node(left.span, form, vec![left, right])
     }
 
@@ -181,7 +182,10 @@ impl<'a> Parser<'a> {
             let truths = [("true", Some(true)), ("false", Some(false)), ("unknown", None)];
             match truths.into_iter().find(|(word, _)| self.take(word)) {
                 Some((_, truth)) => (Form::Is(truth), vec![value]),
-                None if ["json", "normalized", "document", "nfc", "nfd", "nfkc", "nfkd"].iter().any(|w| token.is(w)) => {
+                None if ["json", "normalized", "document", "nfc", "nfd", "nfkc", "nfkd"]
+                    .iter()
+                    .any(|w| token.is(w)) =>
+                {
                     return Err(Refusal::unsupported(token.span, &format!("IS {}", token.text.to_uppercase())));
                 }
                 None => return Err(self.expected("NULL, TRUE, FALSE, UNKNOWN or DISTINCT FROM")),

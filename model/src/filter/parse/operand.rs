@@ -12,7 +12,8 @@ use crate::{
 
 /// Words that are never the name of an attribute unless they are quoted.
 const RESERVED: [&str; 16] = [
-    "all", "and", "any", "as", "distinct", "else", "end", "for", "from", "in", "is", "not", "or", "some", "then", "when",
+    "all", "and", "any", "as", "distinct", "else", "end", "for", "from", "in", "is", "not", "or", "some", "then",
+    "when",
 ];
 
 /// Functions that are written without parentheses.
@@ -31,8 +32,21 @@ const BARE_FUNCTIONS: [&str; 11] = [
 ];
 
 /// The words that can follow the first in the name of a type.
-const TYPE_WORDS: [&str; 13] =
-    ["precision", "varying", "with", "without", "time", "zone", "year", "month", "day", "hour", "minute", "second", "to"];
+const TYPE_WORDS: [&str; 13] = [
+    "precision",
+    "varying",
+    "with",
+    "without",
+    "time",
+    "zone",
+    "year",
+    "month",
+    "day",
+    "hour",
+    "minute",
+    "second",
+    "to",
+];
 
 impl Parser<'_> {
     pub(super) fn operand(&mut self) -> Result<Syntax, Refusal> {
@@ -68,7 +82,9 @@ impl Parser<'_> {
 
     /// The number of tokens from here that have the shape of a type's name.
     fn type_length(&self) -> Option<usize> {
-        let words = |from: usize| from + (from..from + 3).take_while(|&n| TYPE_WORDS.iter().any(|w| self.ahead(n).is(w))).count();
+        let words = |from: usize| {
+            from + (from..from + 3).take_while(|&n| TYPE_WORDS.iter().any(|w| self.ahead(n).is(w))).count()
+        };
         if self.peek().kind != Kind::Word {
             return None;
         }

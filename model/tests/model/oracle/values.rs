@@ -2,8 +2,10 @@
 
 use serde_json::json;
 use tidings_model::{Attribute, EventType, input::canonicalize};
-use tidings_tests::{Database, seeded_rng};
+use tidings_pg_scratch::Postgres;
 use tokio_postgres::Client;
+
+use super::{connect, seeded_rng};
 
 /// Types, and texts separated by `|` that PostgreSQL accepts or refuses for each.
 const CASES: &[(&[&str], &str)] = &[
@@ -135,7 +137,8 @@ async fn random_values_are_printed_as_postgresql_prints_them() {
 async fn every_built_in_type_can_be_an_attribute() {
     let sql = "SELECT format_type(oid, NULL) FROM pg_type
                WHERE typnamespace = 'pg_catalog'::regnamespace AND typtype <> 'p' AND typname <> '_cstring'";
-    let names = Database::new().await.rows(sql).await;
+    let (_server, client) = connect().await;
+    let names: Vec<String> = client.query(sql, &[]).await.unwrap().iter().map(|row| row.get(0)).collect();
     let refused: Vec<_> = names.iter().filter_map(|name| Attribute::new("a", name).err()).collect();
     assert!(names.len() > 100 && refused.is_empty(), "{refused:?}");
 }
@@ -156,16 +159,14 @@ fn random_interval(rng: &mut fastrand::Rng) -> String {
 
 struct Oracle {
     client: Client,
-    _database: Database,
+    _server: Postgres,
     differences: Vec<String>,
 }
 
 impl Oracle {
     async fn start() -> Self {
-        let database = Database::new().await;
-        let client = database.connect().await;
-        client.batch_execute("SET TimeZone = 'UTC'").await.unwrap();
-        Self { client, _database: database, differences: Vec::new() }
+        let (_server, client) = connect().await;
+        Self { client, _server, differences: Vec::new() }
     }
 
     /// Compares the fate of one JSON value in a column and in an attribute, and says whether PostgreSQL took it.

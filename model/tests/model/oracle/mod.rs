@@ -1,0 +1,26 @@
+//! Tests whose expected values come from a real PostgreSQL.
+
+mod values;
+
+use tidings_pg_scratch::{Builder, Postgres, SUPERUSER};
+use tokio_postgres::{Client, NoTls};
+
+/// A server of its own, and a session in a database that orders and folds text as filters do.
+async fn connect() -> (Postgres, Client) {
+    let server = Builder::new().setting("log_min_messages", "fatal").setting("jit", "off").start().unwrap();
+    server.sql("postgres", "CREATE DATABASE oracle TEMPLATE template0 LC_COLLATE 'C' LC_CTYPE 'C.UTF-8'").unwrap();
+    let (client, connection) = tokio_postgres::connect(&server.url(SUPERUSER, "oracle"), NoTls).await.unwrap();
+    tokio::spawn(connection);
+    (server, client)
+}
+
+fn setting(variable: &str) -> Option<u64> {
+    let text = std::env::var(variable).ok()?;
+    Some(text.parse().unwrap_or_else(|_| panic!("{variable} must be a whole number, not {text:?}")))
+}
+
+fn seeded_rng() -> fastrand::Rng {
+    let seed = setting("TIDINGS_TEST_SEED").unwrap_or_else(|| fastrand::u64(..));
+    eprintln!("to replay the random choices, set TIDINGS_TEST_SEED={seed}");
+    fastrand::Rng::with_seed(seed)
+}
