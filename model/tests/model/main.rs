@@ -4,6 +4,7 @@ mod csv;
 mod filters;
 mod json;
 mod oracle;
+mod summaries;
 mod xml;
 
 use tidings_model::{

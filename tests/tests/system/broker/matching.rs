@@ -42,6 +42,22 @@ async fn a_long_list_and_a_long_or_work_through_the_client_the_command_line_and_
 }
 
 #[tokio::test(flavor = "multi_thread")]
+async fn a_division_by_zero_is_told_to_its_subscriber_alone_live_and_in_a_replay() {
+    let broker = broker();
+    let client = Client::connect(&broker.url()).await.unwrap();
+    let (mut dividing, mut other) = (open(&client, "10 / n > 1").await, open(&client, "n < 5").await);
+    publish(&broker, [1]);
+    assert_eq!((take(&mut dividing, 1).await, take(&mut other, 1).await), (vec![1], vec![1]));
+    publish(&broker, [0, 20, 2]);
+    assert_eq!(take(&mut other, 2).await, [0, 2]);
+    let told = in_time("the failure arrives", dividing.next()).await.unwrap().unwrap_err().to_string();
+    assert!(told.contains("division by zero"), "{told}");
+    assert_eq!(take(&mut dividing, 1).await, [2]);
+    let replayed = lines(posted(&broker, "10 / n > 1").query("from", "start").query("until", "now"));
+    assert_eq!(outline(&replayed), json!([1, "error", 2, "ready"]));
+}
+
+#[tokio::test(flavor = "multi_thread")]
 async fn oversized_filters_are_refused_and_others_go_on() {
     let broker = broker();
     let client = Client::connect(&broker.url()).await.unwrap();
