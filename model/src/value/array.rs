@@ -80,23 +80,6 @@ impl Array {
             .unwrap_or_else(|| shape(self).cmp(&shape(other)).then_with(|| self.dimensions.cmp(&other.dimensions)))
     }
 
-    /// An element that is not NULL, as PostgreSQL prints it.
-    pub fn element_text(value: &Value<'_>, element: Scalar) -> String {
-        let mut out = Vec::new();
-        match (value, element) {
-            (Value::Boolean(truth), _) => return if *truth { "t" } else { "f" }.into(),
-            (Value::Integer(number), _) => return number.to_string(),
-            (Value::Numeric(number), _) => return number.as_str().into(),
-            (Value::Text(text), _) => return text.to_string(),
-            (Value::Jsonb(json), _) => return json.to_text(),
-            (Value::Null | Value::Opaque | Value::Array(_), _) => {}
-            (Value::Float(number), Scalar::Real) => super::float::write(*number as f32, &mut out),
-            (Value::Float(number), _) => super::float::write(*number, &mut out),
-            _ => super::canonical::write_plain(value.clone(), element, &mut out),
-        }
-        String::from_utf8_lossy(&out).trim_matches('"').replace('T', " ").replace("+00:00", "+00").replace(r"\\", r"\")
-    }
-
     /// The order of elements, in which NULL equals itself and is above all else.
     pub fn compare_elements(a: &Value<'_>, b: &Value<'_>) -> Ordering {
         a.compare(b).unwrap_or_else(|| matches!(a, Value::Null).cmp(&matches!(b, Value::Null)))
@@ -111,7 +94,7 @@ fn write_rows(dimensions: &[usize], elements: &[Value<'_>], element: Scalar, out
         match row {
             _ if !inner.is_empty() => write_rows(inner, row, element, out),
             [Value::Null] => out.push_str("NULL"),
-            _ => write_element(&Array::element_text(&row[0], element), out),
+            _ => write_element(&row[0].to_text(element), out),
         }
     }
     out.push('}');

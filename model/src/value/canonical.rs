@@ -190,7 +190,7 @@ impl Writer<'_> {
 }
 
 /// Appends the inside of the JSON string for a value that holds none of its author's text.
-pub(super) fn write_plain(value: Value<'_>, scalar: Scalar, out: &mut Vec<u8>) {
+fn write_plain(value: Value<'_>, scalar: Scalar, out: &mut Vec<u8>) {
     match (value, scalar) {
         (Value::Date(days), _) => datetime::write_date(days, out),
         (Value::Time(micros), Scalar::Time(digits)) => {

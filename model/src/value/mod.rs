@@ -11,6 +11,7 @@ mod interval;
 mod interval_math;
 mod jsonb;
 mod numeric;
+mod print;
 
 use std::{
     borrow::Cow,
@@ -96,14 +97,6 @@ impl<'a> Value<'a> {
         match canonical::unescape(json)? {
             Cow::Borrowed(text) => Self::parse(scalar, text, Surplus::Dropped),
             Cow::Owned(text) => Value::parse(scalar, &text, Surplus::Dropped).map(Value::into_owned),
-        }
-    }
-
-    /// The value as PostgreSQL prints it. `scalar` is its type, or that of its elements.
-    pub fn to_text(&self, scalar: Scalar) -> String {
-        match self {
-            Self::Array(array) => array.to_text(scalar),
-            _ => Array::element_text(self, scalar),
         }
     }
 

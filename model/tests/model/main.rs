@@ -5,6 +5,7 @@ mod filters;
 mod json;
 mod oracle;
 mod summaries;
+mod oracle_functions;
 mod xml;
 
 use tidings_model::{

@@ -151,7 +151,7 @@ fn to_string<'a>(a: &Arguments<'a>, element: Scalar) -> Result<Value<'a>, Cause>
     let printed = |value: &'a Value<'a>| match (value, null) {
         (Value::Null, [Value::Text(null)]) => Value::Text(null.as_ref().into()),
         (Value::Null, _) => Value::Null,
-        _ => Value::Text(Array::element_text(value, element).into()),
+        _ => Value::Text(value.to_text(element).into()),
     };
     join(&array.elements.iter().map(printed).collect::<Vec<_>>(), separator)
 }

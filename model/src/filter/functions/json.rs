@@ -86,6 +86,8 @@ fn in_json<'a>(a: &Arguments<'a>) -> Result<Option<&'a str>, Cause> {
     Ok(match &a.values[1] {
         Value::Text(key) => values_of(whole, key).last(),
         Value::Integer(index) => element_of(whole, *index),
+        // PostgreSQL keeps the space before a lone scalar.
+        _ if a.array(1)?.elements.is_empty() && !whole.starts_with(['[', '{']) => Some(a.text(0)?.trim_ascii_end()),
         _ if a.array(1)?.elements.len() > MAX_PATH_STEPS => {
             return Err(format!("a path into a json may have at most {MAX_PATH_STEPS} steps").into());
         }
@@ -138,12 +140,15 @@ fn jsonb_as_text(found: Option<&Jsonb>) -> Result<Value<'_>, Cause> {
 }
 
 fn json_as_text(found: Option<&str>) -> Result<Value<'_>, Cause> {
-    let Some(json) = found.filter(|&json| json != "null") else { return Ok(Value::Null) };
-    text(
-        json::text(json)
-            .filter(|text| !text.contains('\0'))
-            .ok_or("a json string has an escape that text cannot hold")?,
-    )
+    let Some(json) = found else { return Ok(Value::Null) };
+    match kind(json) {
+        "null" => Ok(Value::Null),
+        "string" => {
+            let string = json::text(json.trim_ascii_start()).filter(|string| !string.contains('\0'));
+            text(string.ok_or("a json string has an escape that text cannot hold")?)
+        }
+        _ => text(json),
+    }
 }
 
 /// Tells whether a text is a key of `json`, one of its elements, or all of it.

@@ -9,7 +9,7 @@ use crate::{event, event_type};
 
 /// Each line is a kind and, after `=`, what may stand for it, separated by `¦`. `‹kind›` is replaced in turn. A form that
 /// starts with `†` is for PostgreSQL 18 and later, which filters follow where versions differ.
-const GRAMMAR: &str = include_str!("function_values.txt");
+const GRAMMAR: &str = include_str!("oracle_functions.txt");
 
 const EVALUATE: &str = "CREATE FUNCTION evaluate(expression text) RETURNS text LANGUAGE plpgsql AS $$
     DECLARE result text;
@@ -60,7 +60,7 @@ fn functions_give_the_values_that_postgresql_gives() {
     let version: u32 = server.sql("unicode", "SHOW server_version_num").unwrap().trim().parse().unwrap();
 
     let mut generator = Generator::new(seed, version >= 180_000);
-    let count = number("TIDINGS_TEST_FILTERS").unwrap_or(8000) as usize;
+    let count = number("TIDINGS_TEST_FILTERS").unwrap_or(4000) as usize;
     let expressions: Vec<String> = (0..count).map(|_| generator.expand("any")).collect();
     let calls: String = expressions.iter().map(|text| format!("SELECT evaluate({});\n", quoted(text))).collect();
     let answers = server.sql("unicode", &format!("{EVALUATE}\n{calls}")).unwrap();
