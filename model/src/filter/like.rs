@@ -28,6 +28,13 @@ enum Search {
     },
 }
 
+/// What may follow the characters with which a pattern starts.
+pub(super) enum Rest {
+    Nothing,
+    Anything,
+    Pattern,
+}
+
 impl Pattern {
     pub fn new(pattern: &str, escape: Option<char>) -> Result<Self, String> {
         let (mut pieces, mut piece) = (Vec::new(), Piece::new());
@@ -46,6 +53,17 @@ impl Pattern {
         let Some(start) = pieces.next() else { return Ok(Self { start: piece, middle: Vec::new(), end: None }) };
         let middle = pieces.filter(|piece| !piece.is_empty()).map(Search::new).collect::<Result<_, _>>()?;
         Ok(Self { start, middle, end: Some(piece) })
+    }
+
+    /// The text with which every match starts.
+    pub fn prefix(&self) -> (String, Rest) {
+        let rest = match &self.end {
+            _ if self.start.contains(&None) => Rest::Pattern,
+            None => Rest::Nothing,
+            Some(end) if end.is_empty() && self.middle.is_empty() => Rest::Anything,
+            Some(_) => Rest::Pattern,
+        };
+        (self.start.iter().map_while(|&wanted| wanted).collect(), rest)
     }
 
     pub fn matches(&self, text: &str) -> bool {

@@ -22,6 +22,7 @@ mod evaluation;
 mod functions;
 mod like;
 mod parse;
+pub mod reason;
 mod regex;
 mod resolve;
 mod row;
