@@ -5,6 +5,7 @@
 mod drain;
 mod latency;
 mod listener;
+mod markdown;
 mod orders;
 mod replay;
 mod report;

@@ -5,6 +5,7 @@ use std::fs;
 use anyhow::Result;
 use tidings_tests::{Database, Run, binary, tidings};
 
+pub use crate::markdown::{count, decimal, table};
 use crate::server;
 
 /// The hardware and versions, without which a figure means nothing.
@@ -28,43 +29,8 @@ pub async fn setting() -> Result<String> {
     Ok(table("Setting", "Figures are medians, with the lowest and highest run in brackets.", ["Part", "Value"], rows))
 }
 
-/// A heading, a sentence and a table.
-pub fn table<const N: usize>(
-    title: &str,
-    caption: &str,
-    header: [&str; N],
-    rows: impl IntoIterator<Item = [String; N]>,
-) -> String {
-    let rows: String = rows.into_iter().map(|row| format!("| {} |\n", row.join(" | "))).collect();
-    format!("### {title}\n\n{caption}\n\n| {} |\n{}|\n{rows}", header.join(" | "), "|---".repeat(N))
-}
-
-/// A whole number with commas between thousands.
-pub fn count(value: impl Into<f64>) -> String {
-    let mut text = format!("{:.0}", value.into());
-    for at in (1..=text.len().saturating_sub(3)).rev().step_by(3) {
-        text.insert(at, ',');
-    }
-    text
-}
-
-/// A number with two decimals.
-pub fn decimal(value: f64) -> String {
-    format!("{value:.2}")
-}
-
 fn proc_field(file: &str, name: &str) -> Option<String> {
     let text = fs::read_to_string(format!("/proc/{file}")).ok()?;
     let (_, value) = text.lines().find(|line| line.starts_with(name))?.split_once(':')?;
     Some(value.trim().into())
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn thousands_are_separated() {
-        assert_eq!([0.0, 999.0, 999.6, 123_456.0, 1e6].map(count), ["0", "999", "1,000", "123,456", "1,000,000"]);
-    }
 }
