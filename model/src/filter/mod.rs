@@ -17,6 +17,7 @@ mod bind;
 mod builder;
 mod case;
 mod convert;
+mod cover;
 mod eval;
 mod evaluation;
 mod functions;

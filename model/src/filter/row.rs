@@ -1,22 +1,33 @@
-//! An event as filters read it. Its JSON is split when a filter first asks for an attribute, and only then.
+//! An event as filters read it. Its JSON is split only as far as the last attribute that a filter has asked for.
 
-use std::cell::OnceCell;
+use std::cell::RefCell;
 
-use crate::EventRef;
+use crate::{
+    EventRef,
+    json::{self, Items},
+};
 
-/// A type with no more attributes than this is split without allocating.
+/// The first attributes are kept without allocating.
 const INLINE: usize = 16;
 
 /// An event that any number of filters can test.
 pub struct Row<'a> {
     event: EventRef<'a>,
-    values: OnceCell<([Option<&'a str>; INLINE], Vec<&'a str>)>,
+    split: RefCell<Option<Split<'a>>>,
+}
+
+struct Split<'a> {
+    /// The keys and values that are not split off yet.
+    rest: Items<'a>,
+    count: usize,
+    first: [&'a str; INLINE],
+    later: Vec<&'a str>,
 }
 
 impl<'a> Row<'a> {
     /// Wraps `event`, without reading its data yet.
     pub fn new(event: EventRef<'a>) -> Self {
-        Self { event, values: OnceCell::new() }
+        Self { event, split: RefCell::new(None) }
     }
 
     pub(super) fn event(&self) -> &EventRef<'a> {
@@ -25,10 +36,21 @@ impl<'a> Row<'a> {
 
     /// The JSON of the attribute at `place`.
     pub(super) fn json(&self, place: usize) -> Option<&'a str> {
-        let (first, rest) = self.values.get_or_init(|| {
-            let mut values = self.event.values().fuse();
-            (std::array::from_fn(|_| values.next()), values.collect())
+        let mut split = self.split.borrow_mut();
+        let Split { rest, count, first, later } = split.get_or_insert_with(|| Split {
+            rest: json::items(str::from_utf8(self.event.data).unwrap_or("")),
+            count: 0,
+            first: [""; INLINE],
+            later: Vec::new(),
         });
-        first.get(place).copied().unwrap_or_else(|| rest.get(place - INLINE).copied())
+        while *count <= place {
+            let value = rest.nth(1)?;
+            match first.get_mut(*count) {
+                Some(slot) => *slot = value,
+                None => later.push(value),
+            }
+            *count += 1;
+        }
+        Some(first.get(place).copied().unwrap_or_else(|| later[place - INLINE]))
     }
 }

@@ -1,17 +1,29 @@
 //! Tests of the model through its public interface. Those in `oracle` need PostgreSQL.
 
+mod covering;
 mod csv;
 mod filters;
 mod json;
 mod oracle;
-mod summaries;
 mod oracle_functions;
+mod summaries;
 mod xml;
 
 use tidings_model::{
     EventId, EventRef, EventType, Incarnation, Position,
     input::{Format, InputError, read_events},
 };
+
+fn setting(variable: &str) -> Option<u64> {
+    let text = std::env::var(variable).ok()?;
+    Some(text.parse().unwrap_or_else(|_| panic!("{variable} must be a whole number, not {text:?}")))
+}
+
+fn seeded_rng() -> fastrand::Rng {
+    let seed = setting("TIDINGS_TEST_SEED").unwrap_or_else(|| fastrand::u64(..));
+    eprintln!("to replay the random choices, set TIDINGS_TEST_SEED={seed}");
+    fastrand::Rng::with_seed(seed)
+}
 
 fn event_type(attributes: &str) -> EventType {
     EventType::parse("T", attributes, &[]).unwrap()

@@ -75,9 +75,7 @@ fn summary_of(event_type: &EventType, events: &[EventRef<'_>]) -> Vec<u8> {
 
 #[test]
 fn what_a_summary_rules_out_is_neither_selected_nor_failed_on() {
-    let seed = std::env::var("TIDINGS_TEST_SEED").map_or_else(|_| fastrand::u64(..), |seed| seed.parse().unwrap());
-    println!("TIDINGS_TEST_SEED={seed}");
-    let (mut rng, event_type) = (Rng::with_seed(seed), every_kind());
+    let (mut rng, event_type) = (super::seeded_rng(), every_kind());
     let texts: Vec<_> = (0..600).map(|_| condition(&mut rng, 2)).collect();
     let filters: Vec<_> = texts.iter().map(|text| Filter::parse(text).unwrap().bind(&event_type).unwrap()).collect();
     let (mut unwanted, mut ruled_out) = (0, 0);

@@ -2,6 +2,7 @@
 
 mod values;
 
+use super::seeded_rng;
 use tidings_pg_scratch::{Builder, Postgres, SUPERUSER};
 use tokio_postgres::{Client, NoTls};
 
@@ -12,15 +13,4 @@ async fn connect() -> (Postgres, Client) {
     let (client, connection) = tokio_postgres::connect(&server.url(SUPERUSER, "oracle"), NoTls).await.unwrap();
     tokio::spawn(connection);
     (server, client)
-}
-
-fn setting(variable: &str) -> Option<u64> {
-    let text = std::env::var(variable).ok()?;
-    Some(text.parse().unwrap_or_else(|_| panic!("{variable} must be a whole number, not {text:?}")))
-}
-
-fn seeded_rng() -> fastrand::Rng {
-    let seed = setting("TIDINGS_TEST_SEED").unwrap_or_else(|| fastrand::u64(..));
-    eprintln!("to replay the random choices, set TIDINGS_TEST_SEED={seed}");
-    fastrand::Rng::with_seed(seed)
 }

@@ -152,7 +152,9 @@ fn random_timestamp(rng: &mut fastrand::Rng) -> String {
 fn random_interval(rng: &mut fastrand::Rng) -> String {
     let units = ["years", "mons", "weeks", "days", "hours", "mins", "secs"];
     let parts = units.map(|unit| {
-        if rng.bool() { format!("{} {unit} ", f64::from(rng.i16(-999..999)) / 100.0) } else { String::new() }
+        // PostgreSQL 14 drops a fraction of a month where later versions round it, so years come in quarters.
+        let number = f64::from(rng.i16(-999..999)) / if unit == "years" { 4.0 } else { 100.0 };
+        if rng.bool() { format!("{number} {unit} ") } else { String::new() }
     });
     Some(parts.concat()).filter(|text| !text.is_empty()).unwrap_or("0".into())
 }
