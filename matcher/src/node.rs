@@ -91,10 +91,7 @@ impl Node {
             Some(Children::Points(points)) => points.insert(entry, path),
             Some(Children::Ranges(ranges)) => ranges.insert(entry, path),
             None => {
-                // Buckets are most of the memory, so they do not double.
-                if self.bucket.len() == self.bucket.capacity() {
-                    self.bucket.reserve_exact(1 + self.bucket.len() / 8);
-                }
+                self.bucket.reserve_exact(room_for(self.bucket.len() + 1) - self.bucket.len());
                 self.bucket.push(entry);
                 self.divide(path);
             }
@@ -217,6 +214,11 @@ impl<'a> Path<'a> {
         let lists = lists.map(|list| Axis::Points(list.subject));
         or_else(lists, or_else(ranges.map(|range| Axis::Ranges(Some(range.subject))), [Axis::Ranges(None)].into_iter()))
     }
+}
+
+/// Buckets are most of the memory, so they do not double. They come in few sizes, so that what one frees fits another.
+pub(crate) fn room_for(entries: usize) -> usize {
+    if entries <= 8 { entries.next_power_of_two() } else { entries.next_multiple_of(8) }
 }
 
 /// The items of `first`, or those of `second` if it has none.

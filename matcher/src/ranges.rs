@@ -10,7 +10,7 @@ use tidings_model::filter::reason::Key;
 use crate::{
     entry::Entry,
     form::{Constraint, GREATEST, KeyRef, LEAST, borrowed, owned},
-    node::{BUCKET, Node, Path, Search},
+    node::{BUCKET, Node, Path, Search, room_for},
     shared::trim,
 };
 
@@ -153,7 +153,9 @@ impl Ranges {
         for (place, run) in (place..).zip(sorted.chunks(sorted.len().div_ceil(count).max(1))) {
             let (low, high) = hull(run.iter().map(|(span, _)| *span));
             let from = (owned(end.of(run[0].0)), run[0].1.id());
-            let node = Node::of(run.iter().map(|(_, entry)| **entry).collect(), path);
+            let mut bucket = Vec::with_capacity(room_for(run.len()));
+            bucket.extend(run.iter().map(|(_, entry)| **entry));
+            let node = Node::of(bucket, path);
             self.hulls.insert(place, (owned(low), owned(high)));
             self.parts.insert(place, Part { from, size: run.len(), removals: 0, node });
         }

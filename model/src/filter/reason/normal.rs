@@ -3,7 +3,10 @@
 //! A term that is not understood, or that would cost too much to multiply out, counts as true. The form then holds for
 //! more rows than the filter does, and is not exact.
 
-use std::collections::{BTreeMap, HashMap};
+use std::{
+    collections::{BTreeMap, HashMap},
+    iter::repeat_n,
+};
 
 use super::{Key, KeySet, Subject};
 use crate::{
@@ -169,20 +172,25 @@ impl<'a> Normaliser<'a> {
                 continue;
             };
             self.budget = left;
-            let pairs = product.iter().flat_map(|first| term.iter().map(move |second| (first, second)));
-            product = pairs.map(|(first, second)| self.both(first.clone(), second)).collect();
+            // `repeat_n` gives the original last, so a plain conjunction is joined without copying.
+            let mut next = Union::with_capacity(product.len() * term.len());
+            let terms = repeat_n(term, product.len());
+            for (first, term) in product.into_iter().zip(terms) {
+                next.extend(repeat_n(first, term.len()).zip(term).map(|(first, second)| self.both(first, second)));
+            }
+            product = next;
             product_weight = weight(&product);
         }
         product
     }
 
-    fn both(&mut self, mut first: Vec<Constraint>, second: &[Constraint]) -> Vec<Constraint> {
+    fn both(&mut self, mut first: Vec<Constraint>, second: Vec<Constraint>) -> Vec<Constraint> {
         for constraint in second {
             match first.iter().position(|other| other.subject == constraint.subject) {
                 // Different elements may meet the two.
                 Some(_) if self.subjects[constraint.subject].elements => {}
                 Some(place) => first[place].set = first[place].set.intersection(&constraint.set),
-                None if first.len() < MAX_CONSTRAINTS => first.push(constraint.clone()),
+                None if first.len() < MAX_CONSTRAINTS => first.push(constraint),
                 None => self.exact = false,
             }
         }
