@@ -1,5 +1,8 @@
 //! Tests whose expected values come from a real PostgreSQL.
 
+mod filters;
+mod generator;
+mod grammar;
 mod values;
 
 use super::seeded_rng;
