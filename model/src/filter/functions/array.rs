@@ -23,9 +23,11 @@ const ARRAY_AND_ELEMENT: &[Type] = &[AnyCompatibleArray, AnyCompatible];
 
 /// An element does not know its type, so each type that can be joined has an overload.
 macro_rules! array_to_string {
-    ($element:expr $(, $null:expr)?) => {
-        Signature::new("array_to_string", &[Type::ArrayOf($element), TEXT $(, $null)?], TEXT, |a| to_string(a, $element))
-            .called_on_null()
+    ($element:expr) => {
+        Signature::new("array_to_string", &[Type::ArrayOf($element), TEXT], TEXT, |a| to_string(a, $element))
+    };
+    ($element:expr, $null:expr) => {
+        Signature { arguments: &[Type::ArrayOf($element), TEXT, $null], ..array_to_string!($element) }.called_on_null()
     };
 }
 

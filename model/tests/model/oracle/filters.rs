@@ -1,7 +1,7 @@
 //! Generated filters select the same rows in Tidings as in PostgreSQL, generated expressions of every type have the same
 //! printed values, and both fail for the same rows. `TIDINGS_TEST_FILTERS` sets how many of each are tried.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::json;
 use tidings_model::{
@@ -70,9 +70,7 @@ async fn generated_filters_and_expressions_mean_what_they_mean_in_postgresql() {
     }
 
     let Oracle { mut differences, unsupported, agreed, unexplained, .. } = oracle;
-    eprintln!(
-        "{agreed} pairs agree, {unexplained} hang on the order of evaluation, {unsupported} expressions are not supported"
-    );
+    eprintln!("{agreed} pairs agree, {unexplained} hang on the order of evaluation, refused: {unsupported:#?}");
     differences.sort_by_key(String::len);
     assert!(
         differences.is_empty(),
@@ -85,7 +83,9 @@ async fn generated_filters_and_expressions_mean_what_they_mean_in_postgresql() {
         ["i < s < big", "i%-2 = 1"],
         "only those that are wrong may never give a value"
     );
-    assert!(unsupported < count / 25 && agreed > count * ROWS * 3 / 2 && unexplained < agreed / 200);
+    assert!(
+        unsupported.values().sum::<usize>() < count / 25 && agreed > count * ROWS * 3 / 2 && unexplained < agreed / 200
+    );
 }
 
 struct Oracle {
@@ -96,7 +96,8 @@ struct Oracle {
     /// The JSON of each row, without its closing brace.
     data: Vec<String>,
     differences: Vec<String>,
-    unsupported: usize,
+    /// How often each refusal of what PostgreSQL accepts was given.
+    unsupported: BTreeMap<String, usize>,
     agreed: usize,
     /// Pairs for which PostgreSQL met an error among terms inside a value, and Tidings a term that decides them.
     unexplained: usize,
@@ -126,7 +127,16 @@ impl Oracle {
         let data = data.iter().map(|row| row.get(0)).collect();
         let version =
             client.query_one("SELECT current_setting('server_version_num')::int / 10000", &[]).await.unwrap().get(0);
-        Self { client, version, event_type, data, differences: Vec::new(), unsupported: 0, agreed: 0, unexplained: 0 }
+        Self {
+            client,
+            version,
+            event_type,
+            data,
+            differences: Vec::new(),
+            unsupported: BTreeMap::new(),
+            agreed: 0,
+            unexplained: 0,
+        }
     }
 
     /// Says whether both sides gave the same value, other than NULL, for some row.
@@ -143,7 +153,7 @@ impl Oracle {
             (Ok(_), Err(refusal)) if (0..ROWS).any(|id| self.changed_since(node, id, Some(&refusal))) => return false,
             (Ok(_), Err(refusal)) => return self.differ(node, format!("only PostgreSQL refuses it: {refusal}")),
             (Err(refusal), Ok(_)) if refusal.to_string().contains("not supported") => {
-                self.unsupported += 1;
+                *self.unsupported.entry(refusal.to_string().lines().next().unwrap().into()).or_default() += 1;
                 return false;
             }
             (Err(_), Ok(_)) if self.changed_since(node, 0, None) => return false,
