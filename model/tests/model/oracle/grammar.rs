@@ -140,7 +140,7 @@ pub const PRODUCTIONS: &[(&str, &str)] = &[
     ("text", "«T»::text¦«T»::varchar(4)¦«T»::char(5)¦«text» || «T»¦concat(«T», «int», «boolean»)¦texts[«small»]"),
     ("text", "SUBSTRING(«text» FROM «small» FOR «small»)¦SUBSTRING(«text» FROM s)¦SUBSTRING(«text» FOR «small»)"),
     ("text", "TRIM(«text»)¦TRIM(LEADING «text» FROM «text»)¦TRIM(TRAILING FROM «text»)¦TRIM(BOTH 'a' FROM «text»)"),
-    ("text", "«jsonb» ->> «key»¦«json» ->> «key»¦«jsonb» #>> '{a,b}'"),
+    ("text", "«jsonb» ->> «key»¦«json» ->> «key»¦«jsonb» #>> '{b,1}'"),
     ("jsonb", "«jsonb» -> «key»¦j[«key»]¦j['b'][«small»]"),
     (
         "timestamp",
