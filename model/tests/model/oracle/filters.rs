@@ -49,7 +49,7 @@ type Outcome = Result<Option<String>, String>;
 async fn generated_filters_and_expressions_mean_what_they_mean_in_postgresql() {
     let ((_server, client), mut generator) = (super::connect().await, Generator::new(super::seeded_rng()));
     let mut oracle = Oracle::new(client, &mut generator.rng).await;
-    let count = super::setting("TIDINGS_TEST_FILTERS").unwrap_or(2000) as usize;
+    let count = crate::setting("TIDINGS_TEST_FILTERS").unwrap_or(2000) as usize;
     let mut untried = BTreeSet::new();
     for production in 0..generator.productions.len() {
         untried.insert(generator.productions[production].1.clone());
