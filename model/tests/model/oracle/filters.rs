@@ -11,7 +11,7 @@ use tidings_model::{
 use tokio_postgres::Client;
 
 use super::{
-    generator::{Generator, Node, pick, quoted},
+    generator::{Generator, Node, quoted},
     grammar::TYPES,
 };
 use crate::event;
@@ -107,15 +107,21 @@ impl Oracle {
     async fn new(client: Client, rng: &mut fastrand::Rng) -> Self {
         let own_types = [("quantity", "qty", "1¦2¦10", "int"), ("mood", "mood", "ok¦sad¦glad", "enum")];
         let columns = || TYPES.iter().map(|&(of, name, values, _)| (of, name, values, "")).chain(own_types);
-        let mut row = |id| {
-            let mut value = |values| if rng.u8(..6) == 0 { "NULL".into() } else { quoted(pick(rng, values)) };
-            format!("({id}, {})", columns().map(|(_, _, values, _)| value(values)).collect::<Vec<_>>().join(", "))
+        // Every value is in some row, so that every production can give a value.
+        let shuffled = |(_, _, values, _): (_, _, &str, _)| {
+            let cycle = values.split('¦').map(quoted).cycle().take(ROWS - ROWS / 6);
+            let mut cells: Vec<String> = cycle.chain(vec!["NULL".into(); ROWS / 6]).collect();
+            rng.shuffle(&mut cells);
+            cells
         };
+        let table: Vec<_> = columns().map(shuffled).collect();
+        let row =
+            |id: usize| format!("({id}, {})", table.iter().map(|cells| &*cells[id]).collect::<Vec<_>>().join(", "));
         let script = format!(
             "CREATE DOMAIN quantity AS int; CREATE TYPE mood AS ENUM ('ok', 'sad', 'glad');
              CREATE TABLE sample (id int, {}); INSERT INTO sample VALUES {}; {OUTCOMES}",
             columns().map(|(of, name, ..)| format!("{name} {of}")).collect::<Vec<_>>().join(", "),
-            (0..ROWS).map(&mut row).collect::<Vec<_>>().join(", ")
+            (0..ROWS).map(row).collect::<Vec<_>>().join(", ")
         );
         client.batch_execute(&script).await.unwrap();
         let data = client.query("SELECT left(to_json(x.*)::text, -1) FROM sample x ORDER BY id", &[]).await.unwrap();

@@ -103,7 +103,7 @@ impl Node {
     }
 }
 
-pub fn pick(rng: &mut Rng, list: &'static str) -> &'static str {
+fn pick(rng: &mut Rng, list: &'static str) -> &'static str {
     rng.choice(list.split('¦').collect::<Vec<_>>()).unwrap()
 }
 
