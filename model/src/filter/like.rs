@@ -36,14 +36,12 @@ pub(super) enum Rest {
 }
 
 impl Pattern {
-    pub fn new(pattern: &str, escape: Option<char>) -> Result<Self, String> {
+    pub fn new(pattern: &str) -> Result<Self, String> {
         let (mut pieces, mut piece) = (Vec::new(), Piece::new());
         let mut chars = pattern.chars();
         while let Some(c) = chars.next() {
             match c {
-                _ if Some(c) == escape => {
-                    piece.push(Some(chars.next().ok_or("a LIKE pattern cannot end with its escape character")?))
-                }
+                '\\' => piece.push(Some(chars.next().ok_or("a LIKE pattern cannot end with its escape character")?)),
                 '%' => pieces.push(std::mem::take(&mut piece)),
                 '_' => piece.push(None),
                 _ => piece.push(Some(c)),

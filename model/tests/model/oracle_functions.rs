@@ -82,3 +82,22 @@ fn functions_give_the_values_that_postgresql_gives() {
     wrong.sort_by_key(String::len);
     assert!(wrong.is_empty(), "{} differ:\n{}", wrong.len(), wrong[..wrong.len().min(40)].join("\n"));
 }
+
+#[test]
+fn functions_work_up_to_their_limits_and_name_the_limit_past_them() {
+    let patterns = |pattern: &str, count| vec![format!("a::text !~ '{pattern}'"); count].join(" AND ");
+    assert_eq!(holds(&patterns("^order-[0-9]+\\.(csv|json)$", 1000)), Ok(true));
+    assert_eq!(holds("length(repeat('ab', 1000000 * a)) = 2000000"), Ok(true));
+    let nested = format!("'{}{}'::jsonb IS NULL", "[".repeat(5000), "]".repeat(5000));
+    for (filter, limit) in [
+        (patterns(r"\w{200}", 10).as_str(), "8 MiB"),
+        (r"'a' ~ ('\w{200}' || a)", "too large"),
+        ("repeat('ab', 2147483647) = ''", "4 MiB"),
+        ("lpad('', 2147483647, 'é') = ''", "4 MiB"),
+        ("replace(repeat('a', 100000), 'a', repeat('b', 100000)) = ''", "4 MiB"),
+        (&nested, "200 deep"),
+        ("('[' || repeat('0,', 5000) || '1]')::jsonb @> ('[' || repeat('1,', 5000) || '1]')::jsonb", "steps"),
+    ] {
+        crate::assert_refused(holds(filter), limit);
+    }
+}

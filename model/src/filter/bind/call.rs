@@ -79,7 +79,7 @@ impl<'a> Binder<'a> {
         let expression = match &arguments[..] {
             _ if signature.strict && arguments.iter().any(is_constant_null) => NULL,
             [_, Expression::Constant(Value::Text(pattern))] if name == "~~" => {
-                let pattern = Pattern::new(pattern, Some('\\')).map_err(|message| Refusal::at(last, message))?;
+                let pattern = Pattern::new(pattern).map_err(|message| Refusal::at(last, message))?;
                 Expression::Like(Box::new(arguments.swap_remove(0)), Box::new(pattern))
             }
             _ => {

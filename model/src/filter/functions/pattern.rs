@@ -36,8 +36,7 @@ pub(crate) fn compiled_bytes(prepared: &Prepared) -> usize {
 }
 
 fn compile_like(pattern: &str, ignore_case: bool) -> Result<Pattern, String> {
-    let pattern = if ignore_case { &case::to_lower(pattern) } else { pattern };
-    Pattern::new(pattern, Some('\\'))
+    if ignore_case { Pattern::new(&case::to_lower(pattern)) } else { Pattern::new(pattern) }
 }
 
 fn prepare_like<const IGNORE_CASE: bool>(constants: &[Option<&Value<'_>>]) -> Result<Option<Prepared>, Cause> {

@@ -16,10 +16,10 @@ use regex_automata::{
 use regex_syntax::hir::{Dot, Hir, HirKind, Repetition};
 
 const MAX_PATTERN_BYTES: usize = 32 << 10;
-/// The states that are kept from one text to the next.
-const CACHE_BYTES: usize = 256 << 10;
-/// How often one text may fill the cache, which bounds the work of building states for it.
-const MAX_CACHE_FILLS: usize = 64;
+/// The states that are kept from one text to the next take at most this, and less for a small pattern.
+const MAX_CACHE_BYTES: usize = 1 << 20;
+/// The states that one text may cause to be built, which bounds the work for it.
+const MAX_BUILT_BYTES: usize = 64 << 20;
 
 const TOO_LARGE: &str = "the regular expression is too large; use fewer or smaller repetitions";
 
@@ -28,6 +28,7 @@ pub(super) struct Regex {
     automaton: DFA,
     cache: Mutex<Cache>,
     marked: bool,
+    size: usize,
 }
 
 impl Regex {
@@ -35,7 +36,7 @@ impl Regex {
         if pattern.len() > MAX_PATTERN_BYTES {
             return Err(format!("a regular expression may have at most {} KiB", MAX_PATTERN_BYTES >> 10));
         }
-        let mut hir = parse::parse(pattern, ignore_case)?;
+        let (mut hir, ranges) = parse::parse(pattern, ignore_case)?;
         let marked = hir.properties().look_set().contains_word();
         if marked {
             let skipped = Box::new(between_marks(Hir::dot(Dot::AnyChar)));
@@ -44,16 +45,18 @@ impl Regex {
         }
         let limits = thompson::Config::new().which_captures(WhichCaptures::None).nfa_size_limit(Some(max_bytes));
         let states = thompson::Compiler::new().configure(limits).build_from_hir(&hir).map_err(|_| TOO_LARGE)?;
-        let limits = (DFA::config().cache_capacity(CACHE_BYTES + states.memory_usage()))
-            .skip_cache_capacity_check(true)
-            .minimum_cache_clear_count(Some(MAX_CACHE_FILLS));
+        // Reading a pattern can be much work even if little of it is left, so that counts as size too.
+        let size = size_of::<Self>() + states.memory_usage().max(ranges * 16);
+        let capacity = (size * 8).min(MAX_CACHE_BYTES);
+        let limits = (DFA::config().cache_capacity(capacity).skip_cache_capacity_check(true))
+            .minimum_cache_clear_count(Some(MAX_BUILT_BYTES / capacity.max(size)));
         let automaton = DFA::builder().configure(limits).build_from_nfa(states).map_err(|_| TOO_LARGE)?;
-        Ok(Self { cache: Mutex::new(automaton.create_cache()), automaton, marked })
+        Ok(Self { cache: Mutex::new(automaton.create_cache()), automaton, marked, size })
     }
 
     /// The bytes that the compiled pattern takes.
     pub fn size(&self) -> usize {
-        self.automaton.get_nfa().memory_usage()
+        self.size
     }
 
     pub fn matches(&self, text: &str) -> Result<bool, &'static str> {
@@ -125,6 +128,15 @@ mod tests {
             Regex::new("^(a+)+$", false, MAX_COMPILED_BYTES).unwrap().matches(&("a".repeat(100_000) + "b")),
             Ok(false)
         );
+    }
+
+    #[test]
+    fn a_text_that_needs_more_states_than_are_kept_is_still_matched() {
+        let mut rng = fastrand::Rng::with_seed(1);
+        let text: String = (0..20_000).map(|_| if rng.bool() { 'a' } else { 'b' }).collect();
+        let regex = Regex::new("a.{20}c", false, MAX_COMPILED_BYTES).unwrap();
+        assert_eq!(regex.matches(&text), Ok(false));
+        assert_eq!(regex.matches(&format!("{text}a{}c", "b".repeat(20))), Ok(true));
     }
 
     #[test]

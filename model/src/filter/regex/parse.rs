@@ -11,13 +11,15 @@ const MAX_BOUND: u32 = 255;
 /// The ranges of characters in a pattern, once its repetitions are written out. `\w` has about 800.
 const MAX_WEIGHT: usize = 300_000;
 
-pub(super) fn parse(pattern: &str, ignore_case: bool) -> Result<Hir, String> {
+/// The pattern, and how many ranges of characters it took to read it.
+pub(super) fn parse(pattern: &str, ignore_case: bool) -> Result<(Hir, usize), String> {
     let mut parser = Parser { rest: pattern, ignore_case, ..Parser::default() };
     if parser.options()? {
-        return Ok(Hir::concat(parser.rest.chars().map(|c| Hir::class(Class::Unicode(parser.single(c)))).collect()));
+        let characters = parser.rest.chars().map(|c| Hir::class(Class::Unicode(parser.single(c))));
+        return Ok((Hir::concat(characters.collect()), pattern.len()));
     }
     let hir = parser.branches(0)?;
-    if parser.rest.is_empty() { Ok(hir) } else { Err(invalid("a ) has no (")) }
+    if parser.rest.is_empty() { Ok((hir, parser.weight + parser.listed)) } else { Err(invalid("a ) has no (")) }
 }
 
 #[derive(Default)]
@@ -31,6 +33,8 @@ struct Parser<'a> {
     /// Space and comments are ignored.
     expanded: bool,
     weight: usize,
+    /// The ranges that have stood between brackets.
+    listed: usize,
 }
 
 enum Atom {
@@ -213,9 +217,9 @@ impl Parser<'_> {
                 Atom::Set(set) => set,
                 Atom::Constraint(_) => return Err(invalid("a constraint stands between [ and ]")),
             };
-            self.charge(1)?;
             ranges.extend_from_slice(set.ranges());
-            if ranges.len() > MAX_WEIGHT {
+            self.listed += set.ranges().len();
+            if self.listed > MAX_WEIGHT {
                 return Err(TOO_LARGE.into());
             }
         }
