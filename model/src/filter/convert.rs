@@ -5,6 +5,7 @@ use std::sync::Arc;
 use super::{
     functions::{self, Arguments, MAX_VALUE_BYTES, Signature},
     typing::{BIGINT, BOOLEAN, CHAR, DOUBLE, INT, REAL, SMALLINT, TEXT, Type, VARCHAR},
+    work::Work,
 };
 use crate::{
     diagnostic::quote,
@@ -55,7 +56,8 @@ impl Conversion {
         Ok(match (self, value) {
             (_, Value::Null) => Value::Null,
             (Self::Listed(Signature { run: Some(run), .. }), _) => {
-                run(&Arguments { values: std::slice::from_ref(value), prepared: None })?.into_owned()
+                run(&Arguments { values: std::slice::from_ref(value), prepared: None, work: &Work::default() })?
+                    .into_owned()
             }
             (Self::Unpad, Value::Text(text)) => Value::Text(text.trim_end_matches(' ').to_owned().into()),
             (Self::Spell, Value::Boolean(truth)) => Value::Text(truth.to_string().into()),

@@ -8,29 +8,36 @@ use std::{cell::Cell, cmp::Ordering, sync::Arc};
 use super::{
     Row,
     convert::within_limit,
-    eval::{Envelope, Expression, Test},
-    functions::{Arguments, Prepared, Signature},
+    eval::{Call, Envelope, Expression, Test},
+    functions::{Arguments, Prepared, Signature, json::values_of},
+    typing::{JSONB, TEXT},
+    work::{self, Work},
 };
 use crate::{
     diagnostic::quote,
-    value::{Array, Cause, Value, timestamp_of},
+    types::Scalar,
+    value::{Array, Cause, Jsonb, Value, timestamp_of},
 };
 
 /// The size of all the values that one evaluation may make.
 const MAX_MADE_BYTES: usize = 64 << 20;
 const MAX_DIMENSIONS: usize = 6;
+const STEPS_AN_ELEMENT: usize = 8;
+const STEPS_A_CALL: usize = 64;
+const STEPS_A_PARSED_BYTE: usize = 32;
 
 /// The work on one row, or on constants alone.
 pub(super) struct Evaluation<'r, 'e> {
     row: Option<&'r Row<'e>>,
     made_bytes: Cell<usize>,
+    pub work: Work,
 }
 
 type Truth = Result<Option<bool>, Cause>;
 
 impl<'r, 'e> Evaluation<'r, 'e> {
     pub fn new(row: Option<&'r Row<'e>>) -> Self {
-        Self { row, made_bytes: Cell::new(0) }
+        Self { row, made_bytes: Cell::new(0), work: Work::default() }
     }
 
     /// Whether `condition` is `wanted`. Here a term that is unknown can decide the whole too.
@@ -47,13 +54,27 @@ impl<'r, 'e> Evaluation<'r, 'e> {
     pub fn value(&self, expression: &'r Expression) -> Result<Value<'r>, Cause> {
         match expression {
             Expression::Constant(value) => Ok(value.borrowed()),
+            Expression::Attribute(place, Scalar::Jsonb) => {
+                self.attribute(*place, |json| self.row()?.parsed(*place, || Value::from_json(Scalar::Jsonb, json)))
+            }
             Expression::Attribute(place, scalar) => self.attribute(*place, |json| Value::from_json(*scalar, json)),
             Expression::ArrayAttribute(place, element) => self.attribute(*place, |json| match json {
                 "null" => Ok(Value::Null),
-                _ => Ok(Value::Array(Arc::new(Array::from_json(*element, json)?))),
+                _ => self.row()?.parsed(*place, || Ok(Value::Array(Arc::new(Array::from_json(*element, json)?)))),
             }),
             Expression::Envelope(field) => self.envelope(*field),
-            Expression::Convert(conversion, value) => self.make(|| conversion.apply(&self.value(value)?)),
+            Expression::Convert(conversion, value) => self.make(|| {
+                let value = self.value(value)?;
+                self.work.spend_on(&value).and_then(|()| conversion.apply(&value))
+            }),
+            Expression::Call(call) if let Some(place) = keyed_attribute(call) => self.attribute(place, |json| {
+                member(json, call).map_or(Ok(Value::Null), |json| {
+                    let parsed_bytes = if json.starts_with(['[', '{']) { json.len() } else { 0 };
+                    self.work
+                        .spend(parsed_bytes * STEPS_A_PARSED_BYTE)
+                        .and_then(|()| member_value(json, call.signature))
+                })
+            }),
             Expression::Call(call) => self.call(call.signature, &self.values(&call.arguments)?, call.prepared.as_ref()),
             Expression::Case(branches, otherwise) => self.value(self.branch(branches)?.unwrap_or(otherwise)),
             Expression::Coalesce(list) => {
@@ -89,7 +110,7 @@ impl<'r, 'e> Evaluation<'r, 'e> {
             },
             Expression::Any(test, sides) => self.any(*test, sides)?,
             Expression::Like(value, pattern) => match self.value(value)? {
-                Value::Text(text) => Some(pattern.matches(&text)),
+                Value::Text(text) => self.work.spend(text.len() * work::BYTE).map(|()| Some(pattern.matches(&text)))?,
                 _ => None,
             },
             Expression::IsNull(value) => Some(matches!(self.value(value)?, Value::Null)),
@@ -115,6 +136,8 @@ impl<'r, 'e> Evaluation<'r, 'e> {
 
     fn any(&self, test: Test, sides: &[Expression; 2]) -> Truth {
         let (value, Value::Array(array)) = (self.value(&sides[0])?, self.value(&sides[1])?) else { return Ok(None) };
+        let digits = if matches!(value, Value::Numeric(_)) { value.size() } else { 0 };
+        self.work.spend(array.elements.len() * (STEPS_AN_ELEMENT + digits))?;
         let passes = |element: &Value<'static>| match test {
             Test::Compare(comparison) => Ok(value.compare(element).map(|order| comparison.holds(order))),
             Test::Call(signature, wanted) => {
@@ -133,7 +156,9 @@ impl<'r, 'e> Evaluation<'r, 'e> {
     ) -> Result<Value<'static>, Cause> {
         match signature.run {
             Some(run) if !(signature.strict && values.contains(&Value::Null)) => {
-                self.make(|| Ok(run(&Arguments { values, prepared })?.into_owned()))
+                self.work.spend(STEPS_A_CALL)?;
+                values.iter().try_for_each(|value| self.work.spend_on(value))?;
+                self.make(|| Ok(run(&Arguments { values, prepared, work: &self.work })?.into_owned()))
             }
             _ => Ok(Value::Null),
         }
@@ -172,8 +197,38 @@ impl<'r, 'e> Evaluation<'r, 'e> {
         let row = self.row()?;
         let name = || quote(row.event().event_type.attributes().get(place).map_or("", |attribute| attribute.name()));
         let json = row.json(place).ok_or_else(|| format!("the event's data lacks the attribute {}", name()))?;
+        self.work.spend(json.len())?;
         read(json).map_err(|cause| format!("attribute {}: {} {cause}", name(), quote(json)).into())
     }
+}
+
+/// The place of the `jsonb` attribute, if `call` is like `attribute -> 'a' ->> 'b'`. Only the member that it finds is parsed.
+fn keyed_attribute(call: &Call) -> Option<usize> {
+    let is_step = matches!(call.signature.name, "->" | "->>") && call.signature.arguments == [JSONB, TEXT];
+    match &*call.arguments {
+        [Expression::Attribute(place, _), Expression::Constant(_)] if is_step => Some(*place),
+        [Expression::Call(inner), Expression::Constant(_)] if is_step => keyed_attribute(inner),
+        _ => None,
+    }
+}
+
+/// What such a call finds in the attribute's JSON.
+fn member<'j>(json: &'j str, call: &Call) -> Option<&'j str> {
+    match &*call.arguments {
+        [Expression::Call(inner), Expression::Constant(Value::Text(key))] => {
+            values_of(member(json, inner)?, key).last()
+        }
+        [_, Expression::Constant(Value::Text(key))] => values_of(json, key).last(),
+        _ => None,
+    }
+}
+
+fn member_value<'j>(json: &'j str, step: &Signature) -> Result<Value<'j>, Cause> {
+    Ok(match json {
+        _ if step.result == JSONB => Value::Jsonb(Arc::new(Jsonb::parse(json)?)),
+        _ if json == "null" || json.starts_with('"') => Value::from_json(Scalar::Text, json)?,
+        _ => Value::Text(Jsonb::parse(json)?.to_text().into()),
+    })
 }
 
 /// One term that is `decisive` settles the whole. Failing that, the first error does, and then a term that is unknown.

@@ -30,6 +30,7 @@ mod row;
 mod summary;
 mod syntax;
 mod typing;
+mod work;
 
 use std::{fmt, str::FromStr, sync::Arc};
 

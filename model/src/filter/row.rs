@@ -1,10 +1,11 @@
 //! An event as filters read it. Its JSON is split only as far as the last attribute that a filter has asked for.
 
-use std::cell::RefCell;
+use std::{cell::RefCell, collections::BTreeMap};
 
 use crate::{
     EventRef,
     json::{self, Items},
+    value::{Cause, Value},
 };
 
 /// The first attributes are kept without allocating.
@@ -14,6 +15,8 @@ const INLINE: usize = 16;
 pub struct Row<'a> {
     event: EventRef<'a>,
     split: RefCell<Option<Split<'a>>>,
+    /// The arrays and `jsonb` values that have been parsed, by place.
+    parsed: RefCell<BTreeMap<usize, Result<Value<'a>, Cause>>>,
 }
 
 struct Split<'a> {
@@ -27,11 +30,20 @@ struct Split<'a> {
 impl<'a> Row<'a> {
     /// Wraps `event`, without reading its data yet.
     pub fn new(event: EventRef<'a>) -> Self {
-        Self { event, split: RefCell::new(None) }
+        Self { event, split: RefCell::new(None), parsed: RefCell::default() }
     }
 
     pub(super) fn event(&self) -> &EventRef<'a> {
         &self.event
+    }
+
+    /// What `parse` gives for the attribute at `place`. It is called once, however many terms and filters ask.
+    pub(super) fn parsed(
+        &self,
+        place: usize,
+        parse: impl FnOnce() -> Result<Value<'a>, Cause>,
+    ) -> Result<Value<'a>, Cause> {
+        self.parsed.borrow_mut().entry(place).or_insert_with(parse).clone()
     }
 
     /// The JSON of the attribute at `place`.

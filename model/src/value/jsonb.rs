@@ -147,14 +147,13 @@ impl Jsonb {
         }
     }
 
-    /// `@>`. Only at the top does an array contain a bare scalar.
-    pub fn contains(&self, part: &Self) -> Result<bool, Cause> {
-        let mut steps = 0;
+    /// `@>`. Only at the top does an array contain a bare scalar. It adds its comparisons to `steps`.
+    pub fn contains(&self, part: &Self, steps: &mut usize) -> Result<bool, Cause> {
         let found = match part {
-            Self::Array(_) | Self::Object(_) => self.contains_nested(part, &mut steps),
+            Self::Array(_) | Self::Object(_) => self.contains_nested(part, steps),
             _ => self.as_elements().iter().any(|element| element.compare_nested(part).is_eq()),
         };
-        if steps > MAX_CONTAINMENT_STEPS {
+        if *steps > MAX_CONTAINMENT_STEPS {
             return Err(format!("@> on these JSON values takes more than {MAX_CONTAINMENT_STEPS} steps").into());
         }
         Ok(found)

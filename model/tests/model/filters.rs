@@ -220,6 +220,57 @@ fn like_does_not_backtrack() {
 }
 
 #[test]
+fn a_filter_that_is_too_much_work_fails_for_that_event() {
+    let t = event_type("body text, patterns text[], doc jsonb");
+    let data = json!({"body": "a".repeat(1 << 20), "patterns": vec!["b"; 20_000], "doc": vec![0; 20_000]}).to_string();
+    let row = Row::new(event(&t, &data));
+    let matches = |text: &str| Filter::parse(text).unwrap().bind(&t).unwrap().matches(&row);
+    let chain = |term: &str, count| vec![term; count].join(" OR ");
+    assert!(!matches(&chain("body ^@ 'b' OR 'c' = ANY (patterns) OR doc @> '[1]'", 10)).unwrap());
+    assert!(matches(&(chain("'a' ~ (left(body, 1) || '(')", 3) + " OR body ^@ 'a'")).unwrap());
+    for text in [
+        "body ^@ ANY (patterns)".into(),
+        chain("body LIKE 'b%'", 1000),
+        chain("cardinality(patterns) = 0", 1000),
+        chain("doc @> '[1]'", 1000),
+    ] {
+        assert_refused(matches(&text), "too much work");
+    }
+    assert_refused(test("repeat('a', 1000000) ^@ ANY (string_to_array(repeat('b', 9000), NULL))"), "too much work");
+    assert_refused(
+        test(&chain("repeat('a', 100000) ^@ ANY (string_to_array(repeat('b', 99), NULL))", 9)),
+        "too complex",
+    );
+}
+
+#[test]
+fn a_key_of_a_jsonb_attribute_gives_what_the_parsed_document_gives() {
+    let t = event_type("doc jsonb");
+    let object =
+        r#"{"a": 1, "\u0061": {"b": 1e2, "a": null}, "b": "x\ny", "c": [{"bb":1,"c":2}], "d": null, "e": "null"}"#;
+    for doc in [object, r#"["a", "b"]"#, r#""a""#, "{}", "null"] {
+        let data = format!(r#"{{"doc":{doc}}}"#);
+        for path in ["@'a'", "@'b'", "@'c'", "@'d'", "@'e'", "@'f'", "->'a'@'b'", "->'a'@'a'", "->'c'@'c'", "->'f'@'a'"]
+        {
+            for path in ["->", "->>"].map(|operator| path.replace('@', operator)) {
+                let text = format!("(doc{path})::text IS NOT DISTINCT FROM (coalesce(doc, doc){path})::text");
+                let filter = Filter::parse(&text).unwrap().bind(&t).unwrap();
+                assert!(filter.matches(&Row::new(event(&t, &data))).unwrap(), "{text} on {doc}");
+            }
+        }
+    }
+}
+
+#[test]
+fn a_key_of_a_jsonb_attribute_is_read_without_parsing_the_rest() {
+    let t = event_type("doc jsonb");
+    let data = format!(r#"{{"doc":{{"deep":{}{},"k":"x"}}}}"#, "[".repeat(300), "]".repeat(300));
+    let matches = |text| Filter::parse(text).unwrap().bind(&t).unwrap().matches(&Row::new(event(&t, &data)));
+    assert!(matches("doc ->> 'k' = 'x'").unwrap());
+    assert_refused(matches("doc ? 'k'"), "nested more than");
+}
+
+#[test]
 fn damaged_filters_are_refused_or_evaluated() {
     let sample = "NOT (productId LIKE 'N%_6' ESCAPE '#' OR unitsInStock IN (1, -2.5e1, '3'::numeric(4,1))) \
                   AND _time BETWEEN DATE '2005-01-14' AND '2006-01-01' AND INTERVAL '1 day' > '2 h' AND \"a b\" IS NULL";

@@ -21,6 +21,8 @@ use crate::{
 
 /// `BETWEEN`, `IN`, `CASE` and `NULLIF` repeat an operand, so nesting them doubles the work. This bounds it.
 const MAX_STEPS: usize = 200_000;
+/// How much evaluation of constants counts as a step.
+const WORK_PER_STEP: usize = 512;
 /// A long constant counts as several steps.
 const BYTES_PER_STEP: usize = 32;
 
@@ -201,9 +203,12 @@ impl<'a> Binder<'a> {
         if !foldable {
             return Ok(expression);
         }
-        match Evaluation::new(None).value(&expression).map(Value::into_owned) {
-            Ok(value) => self.spend(value.size() / BYTES_PER_STEP).map(|()| Expression::Constant(value)),
-            Err(_) if self.defers_errors || self.met_absent => Ok(expression),
+        let evaluation = Evaluation::new(None);
+        let outcome = evaluation.value(&expression).map(Value::into_owned);
+        let steps = evaluation.work.steps() / WORK_PER_STEP;
+        match outcome {
+            Ok(value) => self.spend(steps + value.size() / BYTES_PER_STEP).map(|()| Expression::Constant(value)),
+            Err(_) if self.defers_errors || self.met_absent => self.spend(steps).map(|()| expression),
             Err(cause) => Err(Refusal::at(span, cause)),
         }
     }

@@ -14,6 +14,7 @@ use crate::{
 
 /// The longest path into a `json`, each step of which reads what is left of the text.
 const MAX_PATH_STEPS: usize = 200;
+const STEPS_A_COMPARISON: usize = 16;
 
 pub(super) const SIGNATURES: &[Signature] = &[
     Signature::new("->", &[JSONB, TEXT], JSONB, |a| Ok(as_jsonb(in_jsonb(a)?))),
@@ -35,8 +36,8 @@ pub(super) const SIGNATURES: &[Signature] = &[
     Signature::new("?&", &[JSONB, TEXT_ARRAY], BOOLEAN, |a| {
         Ok(Value::Boolean(texts(a.array(1)?).flatten().all(has_key(a.jsonb(0)?))))
     }),
-    Signature::new("@>", &[JSONB, JSONB], BOOLEAN, |a| a.jsonb(0)?.contains(a.jsonb(1)?).map(Value::Boolean)),
-    Signature::new("<@", &[JSONB, JSONB], BOOLEAN, |a| a.jsonb(1)?.contains(a.jsonb(0)?).map(Value::Boolean)),
+    Signature::new("@>", &[JSONB, JSONB], BOOLEAN, |a| contains(a, 0, 1)),
+    Signature::new("<@", &[JSONB, JSONB], BOOLEAN, |a| contains(a, 1, 0)),
     Signature::refused("||", &[JSONB, JSONB], JSONB),
     Signature::new("jsonb_typeof", &[JSONB], TEXT, |a| text(a.jsonb(0)?.kind())),
     Signature::new("json_typeof", &[JSON], TEXT, |a| text(kind(a.text(0)?))),
@@ -65,6 +66,13 @@ pub(super) const SIGNATURES: &[Signature] = &[
     Signature::cast(&[JSONB], DOUBLE, |a| to_number(a, DOUBLE)),
 ];
 
+fn contains<'a>(a: &Arguments<'a>, whole: usize, part: usize) -> Result<Value<'a>, Cause> {
+    let mut comparisons = 0;
+    let found = a.jsonb(whole)?.contains(a.jsonb(part)?, &mut comparisons);
+    a.work.spend(comparisons * STEPS_A_COMPARISON)?;
+    found.map(Value::Boolean)
+}
+
 /// What the second argument, which is a key, an index or a path, finds in the first.
 fn in_jsonb<'a>(a: &Arguments<'a>) -> Result<Option<&'a Jsonb>, Cause> {
     let whole = a.jsonb(0)?;
@@ -91,7 +99,10 @@ fn in_json<'a>(a: &Arguments<'a>) -> Result<Option<&'a str>, Cause> {
         _ if a.array(1)?.elements.len() > MAX_PATH_STEPS => {
             return Err(format!("a path into a json may have at most {MAX_PATH_STEPS} steps").into());
         }
-        _ => texts(a.array(1)?).collect::<Option<Vec<_>>>().and_then(|path| follow(whole, &path)),
+        _ => {
+            a.work.spend(whole.len() * a.array(1)?.elements.len())?;
+            texts(a.array(1)?).collect::<Option<Vec<_>>>().and_then(|path| follow(whole, &path))
+        }
     })
 }
 
@@ -104,7 +115,7 @@ fn follow<'a>(json: &'a str, path: &[&str]) -> Option<&'a str> {
     }
 }
 
-fn values_of<'a>(json: &'a str, key: &str) -> impl Iterator<Item = &'a str> {
+pub(in crate::filter) fn values_of<'a>(json: &'a str, key: &str) -> impl Iterator<Item = &'a str> {
     let members = json::members(if json.starts_with('{') { json } else { "" });
     members.filter(move |(name, _)| json::text(name).is_some_and(|name| name == key)).map(|(_, value)| value)
 }
@@ -184,7 +195,7 @@ fn to_number<'a>(a: &Arguments<'a>, to: Type) -> Result<Value<'a>, Cause> {
     };
     let cast = super::all().find(|cast| cast.result == to && cast.arguments == [NUMERIC] && cast.name == CAST);
     match cast.and_then(|cast| cast.run) {
-        Some(run) => run(&Arguments { values: &[number], prepared: None }).map(Value::into_owned),
+        Some(run) => run(&Arguments { values: &[number], prepared: None, work: a.work }).map(Value::into_owned),
         None => Ok(number),
     }
 }

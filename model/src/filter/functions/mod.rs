@@ -23,7 +23,7 @@
 //! and precisions in casts are not in the tables: they work for every type.
 
 mod array;
-mod json;
+pub(super) mod json;
 mod number;
 pub(super) mod pattern;
 mod text;
@@ -39,7 +39,7 @@ use std::{
     sync::{Arc, LazyLock},
 };
 
-use super::typing::Type;
+use super::{typing::Type, work::Work};
 use crate::value::{Cause, Value};
 
 /// The longest text that an expression may make.
@@ -80,6 +80,8 @@ pub(crate) struct Signature {
 pub(crate) struct Arguments<'a> {
     pub values: &'a [Value<'a>],
     pub prepared: Option<&'a Prepared>,
+    /// Going through the values once is paid for already.
+    pub work: &'a Work,
 }
 
 /// All signatures.

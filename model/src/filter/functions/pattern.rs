@@ -17,6 +17,7 @@ use crate::{
 pub(crate) const MAX_COMPILED_BYTES: usize = 8 << 20;
 /// What one may take that is compiled anew for each event.
 const MAX_COMPILED_BYTES_PER_EVENT: usize = 256 << 10;
+const STEPS_A_COMPILED_BYTE: usize = 16;
 
 pub(super) const SIGNATURES: &[Signature] = &[
     Signature::new("~~", &[TEXT, TEXT], BOOLEAN, like::<false>).prepared_by(prepare_like::<false>),
@@ -61,9 +62,15 @@ fn prepare_regex<const IGNORE_CASE: bool>(constants: &[Option<&Value<'_>>]) -> R
 fn regex<'a, const IGNORE_CASE: bool>(a: &Arguments<'a>) -> Result<Value<'a>, Cause> {
     let regex = match a.prepared() {
         Some(regex) => regex,
-        None => &Regex::new(a.text(1)?, IGNORE_CASE, MAX_COMPILED_BYTES_PER_EVENT)?,
+        None => {
+            let compiled = Regex::new(a.text(1)?, IGNORE_CASE, MAX_COMPILED_BYTES_PER_EVENT);
+            // One that is refused may have been built up to the limit, after reading a large class for each byte.
+            let refused = (MAX_COMPILED_BYTES_PER_EVENT + a.text(1)?.len() * (8 << 10)).min(MAX_COMPILED_BYTES);
+            a.work.spend(compiled.as_ref().map_or(refused, Regex::size) * STEPS_A_COMPILED_BYTE)?;
+            &compiled?
+        }
     };
-    Ok(Value::Boolean(regex.matches(a.text(0)?)?))
+    Ok(Value::Boolean(regex.matches(a.text(0)?, a.work)?))
 }
 
 /// Rewrites a pattern so that its escape character is the backslash.

@@ -15,11 +15,15 @@ use regex_automata::{
 };
 use regex_syntax::hir::{Dot, Hir, HirKind, Repetition};
 
+use super::work::Work;
+use crate::value::Cause;
+
 const MAX_PATTERN_BYTES: usize = 32 << 10;
 /// The states that are kept from one text to the next take at most this, and less for a small pattern.
 const MAX_CACHE_BYTES: usize = 1 << 20;
 /// The states that one text may cause to be built, which bounds the work for it.
 const MAX_BUILT_BYTES: usize = 64 << 20;
+const STEPS_A_BUILT_BYTE: usize = 3;
 
 const TOO_LARGE: &str = "the regular expression is too large; use fewer or smaller repetitions";
 
@@ -59,7 +63,7 @@ impl Regex {
         self.size
     }
 
-    pub fn matches(&self, text: &str) -> Result<bool, &'static str> {
+    pub fn matches(&self, text: &str, work: &Work) -> Result<bool, Cause> {
         let marked: String;
         let input = if self.marked {
             marked = text.chars().map(|c| (mark(c), c)).flat_map(|(mark, c)| [mark, c, mark]).collect();
@@ -69,10 +73,14 @@ impl Regex {
         };
         let mut cache = self.cache.lock().unwrap_or_else(PoisonError::into_inner);
         let found = self.automaton.try_search_fwd(&mut cache, &input.earliest(true));
+        let built_bytes =
+            cache.clear_count() * cache.memory_usage().max(self.automaton.get_config().get_cache_capacity());
         if cache.clear_count() > 0 {
             cache.reset(&self.automaton);
         }
-        found.map(|found| found.is_some()).map_err(|_| "the regular expression is too complex for a text this long")
+        let paid = work.spend(built_bytes * STEPS_A_BUILT_BYTE);
+        let found = found.map_err(|_| "the regular expression is too complex for a text this long")?;
+        paid.map(|()| found.is_some())
     }
 }
 
@@ -125,7 +133,9 @@ mod tests {
     #[test]
     fn nested_repetition_does_not_backtrack() {
         assert_eq!(
-            Regex::new("^(a+)+$", false, MAX_COMPILED_BYTES).unwrap().matches(&("a".repeat(100_000) + "b")),
+            Regex::new("^(a+)+$", false, MAX_COMPILED_BYTES)
+                .unwrap()
+                .matches(&("a".repeat(100_000) + "b"), &Work::default()),
             Ok(false)
         );
     }
@@ -135,12 +145,15 @@ mod tests {
         let mut rng = fastrand::Rng::with_seed(1);
         let text: String = (0..20_000).map(|_| if rng.bool() { 'a' } else { 'b' }).collect();
         let regex = Regex::new("a.{20}c", false, MAX_COMPILED_BYTES).unwrap();
-        assert_eq!(regex.matches(&text), Ok(false));
-        assert_eq!(regex.matches(&format!("{text}a{}c", "b".repeat(20))), Ok(true));
+        assert_eq!(regex.matches(&text, &Work::default()), Ok(false));
+        assert_eq!(regex.matches(&format!("{text}a{}c", "b".repeat(20)), &Work::default()), Ok(true));
     }
 
     #[test]
     fn a_long_run_of_word_characters_fits() {
-        assert_eq!(Regex::new(r"^\w{1,255}$", false, MAX_COMPILED_BYTES).unwrap().matches(&"é".repeat(255)), Ok(true));
+        assert_eq!(
+            Regex::new(r"^\w{1,255}$", false, MAX_COMPILED_BYTES).unwrap().matches(&"é".repeat(255), &Work::default()),
+            Ok(true)
+        );
     }
 }
