@@ -16,6 +16,11 @@ use tracing::level_filters::LevelFilter;
 
 use crate::{connection::BrokerArgs, failure::Failure, signal::shutdown_signal};
 
+/// A large matcher is many small allocations that are read at random. This allocator makes them sooner than the system's,
+/// and puts them on huge pages.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 /// Typed events from PostgreSQL, delivered once and in order
 #[derive(Parser)]
 #[command(name = "tidings", version, after_help = "Exit status: 0 done, 1 failed, 2 bad usage or input.")]

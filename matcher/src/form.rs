@@ -1,31 +1,27 @@
 //! A filter's normal form, packed in one array of words. The expression tree is kept only if the form is not exact.
 //!
-//! A conjunction is its length in words and then its constraints. A constraint is a header and then the heads of its
-//! keys. The header has the subject's id in its upper half, and the number of keys and three flags in its lower.
+//! A conjunction is its constraints, end to end. A constraint is a header and then the heads of its keys. The header has
+//! the subject's id in its upper half, and the number of keys and the flags in its lower.
 
-use tidings_model::filter::{BoundFilter, EvalError, reason::Key};
+use smallvec::SmallVec;
+use tidings_model::filter::{
+    BoundFilter, EvalError,
+    reason::{self, Key},
+};
 
-use crate::subjects::{Readings, Subjects};
+use crate::{
+    key::{GREATEST, KeyRef, LEAST, Span, borrowed},
+    subjects::{Readings, Subjects},
+};
 
 const NULL: u64 = 1;
 const LISTED: u64 = 2;
 const ELEMENTS: u64 = 4;
-const FLAG_BITS: u32 = 3;
-
-/// A [`Key`] that is borrowed, and sorts the same.
-pub(crate) type KeyRef<'a> = (u64, &'a [u8]);
-
-pub(crate) const LEAST: KeyRef<'static> = (0, &[]);
-/// Stands for no end. A key that is greater still must be taken as equal to it.
-pub(crate) const GREATEST: KeyRef<'static> = (u64::MAX, &[]);
-
-pub(crate) fn borrowed(key: &Key) -> KeyRef<'_> {
-    (key.head, &key.tail)
-}
-
-pub(crate) fn owned((head, tail): KeyRef<'_>) -> Key {
-    Key { head, tail: tail.into() }
-}
+/// It ends its conjunction.
+const LAST: u64 = 8;
+/// It is the one word of a conjunction that has no constraints.
+const VOID: u64 = 16;
+const FLAG_BITS: u32 = 5;
 
 #[derive(PartialEq, Eq, Hash)]
 pub(crate) struct Form {
@@ -60,22 +56,26 @@ impl Form {
     /// Each constraint counts as a use of its subject until [`Form::release`].
     pub fn new(filter: BoundFilter, subjects: &mut Subjects) -> Self {
         let normal = filter.normal_form();
-        let ids: Vec<_> = normal.subjects.into_iter().map(|subject| subjects.all.add(subject).0).collect();
-        let all = || normal.conjunctions.iter().flatten();
-        let length = normal.conjunctions.len() + all().map(|constraint| 1 + constraint.set.keys.len()).sum::<usize>();
+        let ids: SmallVec<[_; 8]> = normal.subjects.into_iter().map(|subject| subjects.all.add(subject).0).collect();
+        let size = |constraint: &reason::Constraint| 1 + constraint.set.keys.len();
+        let length = normal.conjunctions.iter().map(|all| all.iter().map(size).sum::<usize>().max(1)).sum();
         let (mut words, mut tails, mut ends) = (Vec::with_capacity(length), Vec::new(), Vec::new());
-        for mut conjunction in normal.conjunctions {
+        for conjunction in &normal.conjunctions {
+            let mut conjunction: SmallVec<[_; 8]> = conjunction.iter().collect();
             conjunction.sort_unstable_by_key(|constraint| ids[constraint.subject]);
-            let start = words.len();
-            words.push(0);
+            let mut header = words.len();
+            if conjunction.is_empty() {
+                words.push(VOID);
+            }
             for constraint in conjunction {
-                let (subject, set) = (ids[constraint.subject], constraint.set);
+                let (subject, set) = (ids[constraint.subject], &constraint.set);
+                header = words.len();
                 subjects.all.retain(subject);
                 let flags = (u64::from(set.null) * NULL)
                     | (u64::from(set.listed) * LISTED)
                     | (u64::from(subjects.all[subject].has_elements()) * ELEMENTS);
                 words.push(u64::from(subject) << 32 | (set.keys.len() as u64) << FLAG_BITS | flags);
-                for key in set.keys {
+                for key in &set.keys {
                     if !key.tail.is_empty() {
                         ends.resize(words.len(), tails.len() as u32);
                         tails.extend_from_slice(&key.tail);
@@ -83,7 +83,7 @@ impl Form {
                     words.push(key.head);
                 }
             }
-            words[start] = (words.len() - start) as u64;
+            words[header] |= LAST;
         }
         if !tails.is_empty() {
             ends.resize(words.len(), tails.len() as u32);
@@ -109,20 +109,24 @@ impl Form {
 
     /// Where each conjunction starts.
     pub fn starts(&self) -> impl Iterator<Item = u32> {
-        let mut next = 0;
+        let (mut next, mut starts) = (0, true);
         std::iter::from_fn(move || {
-            let length = *self.words.get(next as usize)? as u32;
-            next += length;
-            Some(next - length)
+            loop {
+                let (place, header) = (next, *self.words.get(next as usize)?);
+                next += 1 + (header as u32 >> FLAG_BITS);
+                if std::mem::replace(&mut starts, header & LAST != 0) {
+                    return Some(place);
+                }
+            }
         })
     }
 
     pub fn constraints(&self, start: u32) -> impl Iterator<Item = Constraint<'_>> + Clone {
-        let words = &self.words[..start as usize + self.words[start as usize] as usize];
-        let mut next = start as usize + 1;
+        let mut next = Some(start as usize).filter(|&start| self.words[start] & VOID == 0);
         std::iter::from_fn(move || {
-            let (header, first_word) = (*words.get(next)?, next + 1);
-            next = first_word + (header as u32 >> FLAG_BITS) as usize;
+            let (header, first_word) = (self.words[next?], next? + 1);
+            let end = first_word + (header as u32 >> FLAG_BITS) as usize;
+            next = (header & LAST == 0).then_some(end);
             let (subject, null, listed) = ((header >> 32) as u32, header & NULL != 0, header & LISTED != 0);
             let elements = header & ELEMENTS != 0;
             Some(Constraint {
@@ -130,7 +134,7 @@ impl Form {
                 null,
                 listed,
                 elements,
-                heads: &words[first_word..next],
+                heads: &self.words[first_word..end],
                 form: self,
                 first_word,
             })
@@ -162,6 +166,7 @@ impl Form {
 }
 
 impl<'a> Constraint<'a> {
+    #[inline]
     pub fn key(&self, place: usize) -> KeyRef<'a> {
         let word = self.first_word + place;
         let tail = match &self.form.extra {
@@ -170,7 +175,7 @@ impl<'a> Constraint<'a> {
             }
             _ => &[],
         };
-        (self.heads[place], tail)
+        KeyRef { head: self.heads[place], tail }
     }
 
     /// How many values a list holds.
@@ -183,8 +188,8 @@ impl<'a> Constraint<'a> {
         (0..self.heads.len()).map(move |place| Some(self.key(place))).chain(self.null.then_some(None))
     }
 
-    /// A range with both its ends, outside of which the constraint holds for no key.
-    pub fn span(&self) -> (KeyRef<'a>, KeyRef<'a>) {
+    /// A range outside of which the constraint holds for no key.
+    pub fn span(&self) -> Span<'a> {
         let Some(last) = self.heads.len().checked_sub(1) else { return (LEAST, LEAST) };
         let end = if self.listed || last % 2 == 1 { self.key(last) } else { GREATEST };
         (self.key(0).min(GREATEST), end.min(GREATEST))

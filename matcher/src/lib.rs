@@ -7,6 +7,7 @@
 
 mod entry;
 mod form;
+mod key;
 mod node;
 mod points;
 mod ranges;

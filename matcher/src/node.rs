@@ -5,9 +5,12 @@
 
 use std::hash::RandomState;
 
+use smallvec::SmallVec;
+
 use crate::{
-    entry::Entry,
-    form::{Constraint, Form, GREATEST, LEAST},
+    entry::{self, Entry},
+    form::{Constraint, Form},
+    key::{GREATEST, LEAST},
     points::{self, Points},
     ranges::{self, Ranges},
     shared::{Shared, trim},
@@ -42,6 +45,8 @@ enum Axis {
     Ranges(Option<u32>),
 }
 
+type Axes = SmallVec<[Axis; 4]>;
+
 enum Children {
     Points(Points),
     Ranges(Ranges),
@@ -52,9 +57,9 @@ pub(crate) struct Path<'a> {
     pub forms: &'a Shared<Form>,
     pub hasher: &'a RandomState,
     /// The subjects of the branches above that divide by points. Their constraints are known to hold.
-    pub settled: Vec<u32>,
+    pub settled: SmallVec<[u32; 4]>,
     /// The subjects of those that divide by ranges.
-    pub ranged: Vec<Option<u32>>,
+    pub ranged: SmallVec<[Option<u32>; 4]>,
     branches: &'a mut u64,
 }
 
@@ -116,9 +121,7 @@ impl Node {
     /// Finds every entry whose conjunction is wanted. `sure` is false if a subject failed on the way here.
     pub fn search(&self, search: &mut Search<'_, '_>, sure: bool) {
         search.steps += (self.bucket.len() + self.branches.len()) as u64;
-        for entry in &self.bucket {
-            entry.test(search, sure);
-        }
+        entry::test(&self.bucket, search, sure);
         for branch in &self.branches {
             match &branch.children {
                 Children::Points(points) => points.search(search, sure),
@@ -143,13 +146,13 @@ impl Node {
             return None;
         }
         let place = |axis| self.branches.binary_search_by_key(&axis, |branch| branch.axis).ok();
-        path.axes(entry).filter_map(place).min_by_key(|&place| self.branches[place].born)
+        path.axes(entry).into_iter().filter_map(place).min_by_key(|&place| self.branches[place].born)
     }
 
     fn divide(&mut self, path: &mut Path<'_>) {
         while self.bucket.len() > BUCKET {
             let axis = self.best_axis(path);
-            let offers = |entry: &mut Entry| path.axes(entry).any(|other| other == axis);
+            let offers = |entry: &mut Entry| path.axes(entry).contains(&axis);
             let entries: Vec<_> = self.bucket.extract_if(.., offers).collect();
             self.bucket.shrink_to_fit();
             let children = match axis {
@@ -166,16 +169,17 @@ impl Node {
     /// The axis that lets a search skip most entries, if events fall where the filters do.
     fn best_axis(&self, path: &Path<'_>) -> Axis {
         let sample = self.bucket.iter().step_by(self.bucket.len().div_ceil(SAMPLE));
-        let mut offers: Vec<_> = sample.flat_map(|entry| path.axes(entry).map(move |axis| (axis, entry))).collect();
+        let mut offers: Vec<_> =
+            sample.flat_map(|entry| path.axes(entry).into_iter().map(move |axis| (axis, entry))).collect();
         offers.sort_by_key(|(axis, _)| *axis);
         let scored = offers.chunk_by(|a, b| a.0 == b.0).map(|offers| {
-            let on = |subject| offers.iter().map(move |(_, entry)| path.constraint(entry, subject));
+            let entries = offers.iter().map(|(_, entry)| *entry);
             let skipped = match offers[0].0 {
-                Axis::Points(subject) => points::skipped(on(subject)),
+                Axis::Points(subject) => points::skipped(entries.map(|entry| path.constraint(entry, subject))),
                 // Events may fall elsewhere, so nested ranges are made to try other subjects.
                 Axis::Ranges(Some(subject)) => {
                     let uses = path.ranged.iter().filter(|&&above| above == Some(subject)).count();
-                    ranges::best_end(on(subject)).1 / (1 + uses) as f64
+                    ranges::best_end(entries.map(|entry| entry.span(subject, path))).1 / (1.0 + uses as f64 / 2.0)
                 }
                 Axis::Ranges(None) => 0.0,
             };
@@ -187,7 +191,7 @@ impl Node {
 
 impl<'a> Path<'a> {
     pub fn new(forms: &'a Shared<Form>, hasher: &'a RandomState, branches: &'a mut u64) -> Self {
-        Self { forms, hasher, settled: Vec::new(), ranged: Vec::new(), branches }
+        Self { forms, hasher, settled: SmallVec::new(), ranged: SmallVec::new(), branches }
     }
 
     pub fn has_settled(&self, subject: u32) -> bool {
@@ -200,7 +204,19 @@ impl<'a> Path<'a> {
     }
 
     /// What `entry` can be filed by: its lists, or else its ranges, or else its id.
-    fn axes(&self, entry: &Entry) -> impl Iterator<Item = Axis> + use<'_, 'a> {
+    fn axes(&self, entry: &Entry) -> Axes {
+        let mut axes = Axes::new();
+        match entry.plain_ranges() {
+            Some(subjects) => subjects.into_iter().flatten().for_each(|subject| axes.push(Axis::Ranges(Some(subject)))),
+            None => self.add_axes_from_form(entry, &mut axes),
+        }
+        if axes.is_empty() {
+            axes.push(Axis::Ranges(None));
+        }
+        axes
+    }
+
+    fn add_axes_from_form(&self, entry: &Entry, axes: &mut Axes) {
         let all = self.forms[entry.filter].constraints(entry.start());
         let (mut copies, mut keys) = (1, 0);
         for constraint in all.clone() {
@@ -211,24 +227,19 @@ impl<'a> Path<'a> {
         let open = all.filter(|constraint| !self.has_settled(constraint.subject));
         let lists = open.clone().filter(move |list| list.listed && (1..=longest).contains(&list.count()));
         let ranges = open.filter(|range| !range.null && !range.elements && range.span() != (LEAST, GREATEST));
-        let lists = lists.map(|list| Axis::Points(list.subject));
-        or_else(lists, or_else(ranges.map(|range| Axis::Ranges(Some(range.subject))), [Axis::Ranges(None)].into_iter()))
+        lists.for_each(|list| axes.push(Axis::Points(list.subject)));
+        if axes.is_empty() {
+            ranges.for_each(|range| axes.push(Axis::Ranges(Some(range.subject))));
+        }
     }
 }
 
-/// Buckets are most of the memory, so they do not double. They come in few sizes, so that what one frees fits another.
+/// Buckets are most of the memory, so they do not double. They come in few sizes, which are those that allocators have,
+/// so that what one frees fits another.
 pub(crate) fn room_for(entries: usize) -> usize {
-    if entries <= 8 { entries.next_power_of_two() } else { entries.next_multiple_of(8) }
-}
-
-/// The items of `first`, or those of `second` if it has none.
-fn or_else<T>(mut first: impl Iterator<Item = T>, mut second: impl Iterator<Item = T>) -> impl Iterator<Item = T> {
-    let mut any = false;
-    std::iter::from_fn(move || match first.next() {
-        None if !any => second.next(),
-        item => {
-            any = true;
-            item
-        }
-    })
+    if entries <= 4 {
+        return entries.next_power_of_two();
+    }
+    let bytes = entries * size_of::<Entry>();
+    bytes.next_multiple_of((bytes.next_power_of_two() / 8).max(128)) / size_of::<Entry>()
 }

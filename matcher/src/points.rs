@@ -6,7 +6,8 @@ use tidings_model::filter::reason::Key;
 
 use crate::{
     entry::Entry,
-    form::{Constraint, KeyRef, borrowed, owned},
+    form::Constraint,
+    key::{KeyRef, LEAST, borrowed, owned},
     node::{Node, Path, Search},
     table::Table,
 };
@@ -87,7 +88,7 @@ pub(crate) fn skipped<'a>(lists: impl ExactSizeIterator<Item = Constraint<'a>>) 
 }
 
 fn hash(hasher: &RandomState, key: Option<KeyRef<'_>>) -> u32 {
-    let (head, tail) = key.unwrap_or_default();
+    let KeyRef { head, tail } = key.unwrap_or(LEAST);
     let mut state = hasher.build_hasher();
     state.write_u64(head);
     state.write(tail);

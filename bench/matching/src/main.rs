@@ -25,6 +25,10 @@ use crate::{
     workload::{Data, Workload},
 };
 
+/// That of the `tidings` binary. Every contender has it.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 const MEMORY_LIMIT_GIB: u64 = 8;
 
 /// Measures the matcher beside a linear scan and two other crates, and prints Markdown tables
@@ -39,8 +43,8 @@ struct Options {
     /// The most subscriptions that the other crates are given
     #[arg(long, value_name = "N", default_value_t = 100_000)]
     peers_up_to: u32,
-    /// Processor seconds after which one contender is stopped
-    #[arg(long, value_name = "N", default_value_t = 120)]
+    /// Processor seconds after which one of the other crates is stopped
+    #[arg(long, value_name = "N", default_value_t = 10)]
     limit: u64,
     /// Runs one contender on the first workload and size, and prints its figures as JSON
     #[arg(long, hide = true, requires = "workloads")]
@@ -158,7 +162,9 @@ fn run_apart(side: Side, workload: Workload, size: u32, limit: u64) -> Result<Ou
 
 fn run_here(side: Side, workload: Workload, size: u32, limit: u64) -> Result<Outcome> {
     setrlimit(Resource::RLIMIT_CORE, 0, 0)?;
-    setrlimit(Resource::RLIMIT_CPU, limit, limit.saturating_add(10))?;
+    if !matches!(side, Side::Tidings | Side::Scan) {
+        setrlimit(Resource::RLIMIT_CPU, limit, limit.saturating_add(10))?;
+    }
     setrlimit(Resource::RLIMIT_AS, MEMORY_LIMIT_GIB << 30, MEMORY_LIMIT_GIB << 30)?;
     let data = Data::new(workload, size);
     let outcome = match side {

@@ -3,6 +3,8 @@
 
 use std::cmp::Ordering;
 
+use compact_str::CompactString;
+
 use super::FilterError;
 use crate::{diagnostic::point_at, types::SqlType};
 
@@ -28,12 +30,12 @@ pub(super) struct Span {
 #[derive(Debug)]
 pub(super) enum Form {
     Name {
-        name: String,
+        name: CompactString,
         quoted: bool,
     },
     Null,
     Boolean(bool),
-    Number(String),
+    Number(CompactString),
     /// Quoted text, which takes its type from what it meets.
     Text(String),
     Cast(SqlType),
@@ -86,6 +88,7 @@ pub(super) struct Refusal {
 }
 
 impl Syntax {
+    #[inline]
     pub fn new(span: Span, form: Form, mut parts: Vec<Self>) -> Result<Self, Refusal> {
         let height = 1 + parts.iter().map(|part| part.height).max().unwrap_or(0);
         parts.shrink_to_fit();

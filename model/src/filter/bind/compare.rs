@@ -48,17 +48,18 @@ impl<'a> Binder<'a> {
     }
 
     pub(super) fn between(&mut self, symmetric: bool, parts: &[Syntax]) -> Result<Expression, Refusal> {
-        let terms = self.terms(parts)?;
-        let mut ranges = Vec::new();
-        for (low, high) in [(1, 2), (2, 1)].into_iter().take(1 + usize::from(symmetric)) {
-            let mut limit = |comparison, bound: usize| {
-                let (value, bound) = (self.copy(&terms[0])?, self.copy(&terms[bound])?);
-                self.compare(comparison, value, bound)
-            };
-            let limits = vec![limit(Comparison::GreaterOrEqual, low)?, limit(Comparison::LessOrEqual, high)?];
-            ranges.push(join(false, limits));
+        let (value, low, high) = (self.term(&parts[0])?, self.term(&parts[1])?, self.term(&parts[2])?);
+        if !symmetric {
+            return self.within(value, low, high);
         }
-        Ok(join(true, ranges))
+        let copies = (self.copy(&value)?, self.copy(&low)?, self.copy(&high)?);
+        Ok(join(true, vec![self.within(copies.0, copies.1, copies.2)?, self.within(value, high, low)?]))
+    }
+
+    fn within(&mut self, value: Term<'a>, low: Term<'a>, high: Term<'a>) -> Result<Expression, Refusal> {
+        let copy = self.copy(&value)?;
+        let above = self.compare(Comparison::GreaterOrEqual, copy, low)?;
+        Ok(join(false, vec![above, self.compare(Comparison::LessOrEqual, value, high)?]))
     }
 
     /// As in PostgreSQL, two or more items that name no attribute become one array of their common type, if they have

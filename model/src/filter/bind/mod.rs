@@ -87,7 +87,8 @@ impl<'a> Binder<'a> {
     fn term(&mut self, syntax: &Syntax) -> Result<Term<'a>, Refusal> {
         let before = self.steps;
         self.spend(match &syntax.form {
-            Form::Text(text) | Form::Number(text) => 1 + text.len() / BYTES_PER_STEP,
+            Form::Text(text) => 1 + text.len() / BYTES_PER_STEP,
+            Form::Number(number) => 1 + number.len() / BYTES_PER_STEP,
             _ => 1,
         })?;
         let (span, parts) = (syntax.span, &syntax.parts[..]);
@@ -285,15 +286,22 @@ fn not(condition: Expression) -> Expression {
 }
 
 /// A flat `OR` if true is what decides it, or else a flat `AND`, without the constants that make no difference.
-fn join(decisive: bool, parts: Vec<Expression>) -> Expression {
-    let mut terms = Vec::with_capacity(parts.len());
-    for part in parts {
-        match part {
-            Expression::Constant(Value::Boolean(truth)) if truth == decisive => return part,
-            Expression::Constant(Value::Boolean(_)) => {}
-            Expression::Or(inner) if decisive => terms.extend(inner),
-            Expression::And(inner) if !decisive => terms.extend(inner),
-            _ => terms.push(part),
+fn join(decisive: bool, mut terms: Vec<Expression>) -> Expression {
+    if terms.iter().any(|term| constant_truth(term) == Some(decisive)) {
+        return Expression::Constant(Value::Boolean(decisive));
+    }
+    terms.retain(|term| constant_truth(term).is_none());
+    let nested = |term: &Expression| match (term, decisive) {
+        (Expression::Or(inner), true) | (Expression::And(inner), false) => Some(inner.len()),
+        _ => None,
+    };
+    if terms.iter().any(|term| nested(term).is_some()) {
+        let flat = Vec::with_capacity(terms.iter().map(|term| nested(term).unwrap_or(1)).sum());
+        for term in std::mem::replace(&mut terms, flat) {
+            match (term, decisive) {
+                (Expression::Or(inner), true) | (Expression::And(inner), false) => terms.extend(inner),
+                (term, _) => terms.push(term),
+            }
         }
     }
     terms.shrink_to_fit();

@@ -118,7 +118,7 @@ impl<'a> Parser<'a> {
             // The sign is part of the constant, so -2147483648 is an int.
             Form::Number(number) if token.is("-") => {
                 let negated = number.strip_prefix('-').map_or_else(|| format!("-{number}"), String::from);
-                self.node(token.span, Form::Number(negated), Vec::new())
+                self.node(token.span, Form::Number(negated.into()), Vec::new())
             }
             _ => self.node(token.span, Form::Operator(token.text.into(), token.span), vec![operand]),
         }
@@ -126,7 +126,8 @@ impl<'a> Parser<'a> {
 
     fn chain(&mut self, first: Syntax, level: Level) -> Result<Syntax, Refusal> {
         let (word, form) = if level == Level::And { ("and", Form::And) } else { ("or", Form::Or) };
-        let (start, mut terms) = (first.span, vec![first]);
+        let (start, mut terms) = (first.span, Vec::with_capacity(3));
+        terms.push(first);
         while self.take(word) {
             terms.push(self.above(level, Grammar::Full)?);
         }
@@ -196,7 +197,8 @@ impl<'a> Parser<'a> {
 
     fn membership(&mut self, value: Syntax) -> Result<Syntax, Refusal> {
         let (start, negated, word) = (value.span, self.take("not"), self.advance());
-        let mut parts = vec![value];
+        let mut parts = Vec::with_capacity(if word.is("in") { 4 } else { 3 });
+        parts.push(value);
         let form = if word.is("in") {
             self.expect("(")?;
             self.list(&mut parts, ")")?;
@@ -253,6 +255,7 @@ impl<'a> Parser<'a> {
     }
 
     /// A node that reaches from `start` to the latest token.
+    #[inline]
     fn node(&self, start: Span, form: Form, parts: Vec<Syntax>) -> Result<Syntax, Refusal> {
         Syntax::new(start.to(self.tokens[self.next - 1].span), form, parts)
     }
@@ -276,6 +279,7 @@ impl<'a> Parser<'a> {
         token
     }
 
+    #[inline]
     fn take(&mut self, text: &str) -> bool {
         let found = self.peek().is(text);
         self.next += usize::from(found);

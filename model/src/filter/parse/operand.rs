@@ -58,7 +58,7 @@ impl Parser<'_> {
             Kind::Word if token.is("true") || token.is("false") => Form::Boolean(token.is("true")),
             Kind::Word if !RESERVED.iter().any(|word| token.is(word)) => return self.worded(token),
             Kind::Word => return Err(self.expected("an expression; an attribute of this name goes in double quotes")),
-            Kind::QuotedName => return self.name(token.unquoted()?, true),
+            Kind::QuotedName => return self.name(&token.unquoted()?, true),
             _ if token.is("(") => return self.parenthesized(),
             _ if token.text.starts_with('$') => return Err(Refusal::unsupported(token.span, "a parameter")),
             _ => return Err(self.expected("an expression")),
@@ -130,13 +130,13 @@ impl Parser<'_> {
         } else if word.is("u") && self.ahead(1).is("&") {
             Err(Refusal::unsupported(word.span, "U&").hint("write the characters, or E'\\u…'"))
         } else {
-            self.name(word.text.into(), false)
+            self.name(word.text, false)
         }
     }
 
-    fn name(&mut self, name: String, quoted: bool) -> Result<Syntax, Refusal> {
+    fn name(&mut self, name: &str, quoted: bool) -> Result<Syntax, Refusal> {
         let span = self.advance().span;
-        let name = self.node(span, Form::Name { name, quoted }, Vec::new())?;
+        let name = self.node(span, Form::Name { name: name.into(), quoted }, Vec::new())?;
         self.subscripted(name)
     }
 

@@ -33,7 +33,7 @@ pub(super) fn tokenize(text: &str) -> Result<Vec<Token<'_>>, Refusal> {
     if let Some(at) = text.find('\0') {
         return Err(Refusal::invalid(Span::new(at, at + 1), "text cannot hold the character zero"));
     }
-    let (mut tokens, mut at) = (Vec::with_capacity(16), 0);
+    let (mut tokens, mut at) = (Vec::with_capacity(32), 0);
     while at < text.len() {
         let (kind, length) = scan(&text[at..]).map_err(|cause| Refusal::invalid(Span::new(at, at + 1), cause))?;
         tokens.extend(kind.map(|kind| Token { kind, text: &text[at..at + length], span: Span::new(at, at + length) }));
@@ -49,8 +49,10 @@ pub(super) fn tokenize(text: &str) -> Result<Vec<Token<'_>>, Refusal> {
 
 impl Token<'_> {
     /// Whether it is this symbol, or this word in any letter case.
+    #[inline(always)]
     pub fn is(&self, text: &str) -> bool {
-        self.text.eq_ignore_ascii_case(text)
+        // Nearly every call ends at the length.
+        self.text.len() == text.len() && self.text.eq_ignore_ascii_case(text)
     }
 
     /// What a quoted name or text stands for.
@@ -58,6 +60,7 @@ impl Token<'_> {
         let inside = |before: usize, after: usize| &self.text[before..self.text.len() - after];
         Ok(match self.text.as_bytes()[0] {
             b'"' => inside(1, 1).replace("\"\"", "\""),
+            b'\'' if !inside(1, 1).bytes().any(|byte| byte == b'\'') => inside(1, 1).into(),
             b'\'' => inside(1, 1).replace("''", "'"),
             b'$' => dollar_tag(self.text).map_or("", |tag| inside(tag.len(), tag.len())).into(),
             _ => unescape(inside(2, 1)).ok_or_else(|| Refusal::invalid(self.span, "an escape is not a character"))?,

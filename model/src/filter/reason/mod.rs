@@ -41,7 +41,7 @@ impl Subject {
     /// The distinct keys of its elements in `row`.
     pub fn read_elements(&self, row: &Row<'_>) -> Result<Vec<Key>, EvalError> {
         Ok(match self.expression.value(row)? {
-            Value::Array(array) => KeySet::of(array.elements.iter().filter_map(Key::of).collect()).keys,
+            Value::Array(array) => KeySet::of(array.elements.iter().filter_map(Key::of).collect()).keys.into_vec(),
             _ => Vec::new(),
         })
     }

@@ -3,10 +3,7 @@
 //! A term that is not understood, or that would cost too much to multiply out, counts as true. The form then holds for
 //! more rows than the filter does, and is not exact.
 
-use std::{
-    collections::{BTreeMap, HashMap},
-    iter::repeat_n,
-};
+use std::{collections::HashMap, iter::repeat_n};
 
 use super::{Key, KeySet, Subject};
 use crate::{
@@ -21,6 +18,8 @@ use crate::{
 
 /// Constraints in one conjunction. An index gains nothing from more.
 const MAX_CONSTRAINTS: usize = 16;
+/// So many subjects are found by comparing, and only later ones by hash.
+const FEW_SUBJECTS: usize = 8;
 /// Multiplying out may copy this much, and [`GROWTH`] times the weight of the filter's own terms.
 const BASE_BUDGET: usize = 256;
 const GROWTH: usize = 8;
@@ -71,29 +70,39 @@ impl<'a> Normaliser<'a> {
             Expression::Constant(Value::Boolean(constant)) if *constant == truth => vec![Vec::new()],
             Expression::Constant(_) => Vec::new(),
             Expression::Not(inner) => self.union(inner, !truth),
-            Expression::And(terms) | Expression::Or(terms) => {
-                let terms = terms.iter().map(|term| self.union(term, truth)).collect();
-                if matches!(expression, Expression::And(_)) == truth { self.all(terms) } else { self.any(terms) }
+            Expression::And(terms) | Expression::Or(terms) if matches!(expression, Expression::And(_)) == truth => {
+                self.all(terms, truth)
             }
-            _ => match (self.atom(expression, truth), some_element(expression)) {
-                (Some((subject, set)), _) => self.only(subject, false, set),
+            Expression::And(terms) | Expression::Or(terms) => self.any(terms, truth),
+            _ => match (self.constraint(expression, truth), some_element(expression)) {
+                (Some(constraint), _) => vec![vec![constraint]],
                 (None, Some((array, set))) if truth => {
                     self.exact = false;
-                    self.only(array, true, set)
+                    vec![vec![self.confine(array, true, set)]]
                 }
                 _ => self.anything(),
             },
         }
     }
 
-    fn only(&mut self, expression: &'a Expression, elements: bool, set: KeySet) -> Union {
-        let subject = *self.places.entry((expression, elements)).or_insert_with(|| {
+    fn constraint(&mut self, expression: &'a Expression, truth: bool) -> Option<Constraint> {
+        self.atom(expression, truth).map(|(subject, set)| self.confine(subject, false, set))
+    }
+
+    fn confine(&mut self, expression: &'a Expression, elements: bool, set: KeySet) -> Constraint {
+        let is_it = |subject: &Subject| subject.elements == elements && subject.expression == *expression;
+        let next = self.subjects.len();
+        let subject = match self.subjects.iter().take(FEW_SUBJECTS).position(is_it) {
+            Some(place) => place,
+            None if next < FEW_SUBJECTS => next,
+            None => *self.places.entry((expression, elements)).or_insert(next),
+        };
+        if subject == next {
             self.subjects.push(Subject { expression: expression.clone(), elements });
-            self.subjects.len() - 1
-        });
-        let union = vec![vec![Constraint { subject, set }]];
-        self.budget += GROWTH * weight(&union);
-        union
+        }
+        let constraint = Constraint { subject, set };
+        self.budget += GROWTH * (1 + constraint.weight());
+        constraint
     }
 
     fn atom(&mut self, expression: &'a Expression, truth: bool) -> Option<(&'a Expression, KeySet)> {
@@ -110,7 +119,7 @@ impl<'a> Normaliser<'a> {
             },
             Expression::NotDistinct(sides) => match &**sides {
                 [subject, Expression::Constant(constant)] | [Expression::Constant(constant), subject] => {
-                    (subject, KeySet { null: !truth, ..oriented(KeySet::of(vec![Key::of(constant)?])) })
+                    (subject, KeySet { null: !truth, ..oriented(KeySet::one(Key::of(constant)?)) })
                 }
                 _ => return None,
             },
@@ -118,9 +127,9 @@ impl<'a> Normaliser<'a> {
             Expression::In { value, sorted, .. } => {
                 (value, oriented(KeySet::of(sorted.iter().map(Key::of).collect::<Option<_>>()?)))
             }
-            Expression::IsNull(value) => (value, oriented(KeySet { null: true, listed: true, keys: Vec::new() })),
+            Expression::IsNull(value) => (value, oriented(KeySet { null: true, listed: true, ..KeySet::default() })),
             Expression::Like(value, pattern) => match pattern.prefix() {
-                (text, Rest::Nothing) => (value, oriented(KeySet::of(vec![Key::of_bytes(text.as_bytes())]))),
+                (text, Rest::Nothing) => (value, oriented(KeySet::one(Key::of_bytes(text.as_bytes())))),
                 (text, Rest::Anything) => (value, oriented(starting_with(text))),
                 (text, Rest::Pattern) if truth && !text.is_empty() => {
                     self.exact = false;
@@ -128,7 +137,7 @@ impl<'a> Normaliser<'a> {
                 }
                 _ => return None,
             },
-            Expression::Attribute(..) => (expression, KeySet::of(vec![Key::of(&Value::Boolean(truth))?])),
+            Expression::Attribute(..) => (expression, KeySet::one(Key::of(&Value::Boolean(truth))?)),
             _ => return None,
         })
     }
@@ -139,27 +148,59 @@ impl<'a> Normaliser<'a> {
     }
 
     /// Equalities on one subject become one list, so that they are multiplied out as one term.
-    fn any(&mut self, terms: Vec<Union>) -> Union {
-        let (mut union, mut lists) = (Union::new(), BTreeMap::<usize, KeySet>::new());
-        for mut conjunction in terms.into_iter().flatten() {
-            match &mut conjunction[..] {
-                [] => return self.anything(),
-                [Constraint { subject, set }] if set.listed => {
-                    let list = lists.entry(*subject).or_default();
-                    list.null |= set.null;
-                    list.keys.append(&mut set.keys);
+    fn any(&mut self, terms: &'a [Expression], truth: bool) -> Union {
+        let (mut union, mut lists) = (Union::with_capacity(terms.len()), Vec::new());
+        for term in terms {
+            match self.constraint(term, truth) {
+                Some(list) if list.set.listed => lists.push(list),
+                Some(range) => union.push(vec![range]),
+                None => {
+                    for mut conjunction in self.union(term, truth) {
+                        match &conjunction[..] {
+                            [] => return self.anything(),
+                            [only] if only.set.listed => lists.append(&mut conjunction),
+                            _ => union.push(conjunction),
+                        }
+                    }
                 }
-                _ => union.push(conjunction),
             }
         }
-        union.extend(lists.into_iter().map(|(subject, KeySet { null, keys, .. })| {
-            vec![Constraint { subject, set: KeySet { null, ..KeySet::of(keys) } }]
+        lists.sort_unstable_by_key(|list| list.subject);
+        lists.dedup_by(|list, kept| {
+            if list.subject == kept.subject {
+                kept.set.null |= list.set.null;
+                kept.set.keys.append(&mut list.set.keys);
+            }
+            list.subject == kept.subject
+        });
+        union.extend(lists.into_iter().map(|Constraint { subject, set }| {
+            vec![Constraint { subject, set: KeySet { null: set.null, ..KeySet::of(set.keys) } }]
         }));
         union
     }
 
+    /// The comparisons of a short `AND` are joined as they come, since none will have to be left out.
+    fn all(&mut self, terms: &'a [Expression], truth: bool) -> Union {
+        if terms.len() > MAX_CONSTRAINTS {
+            let unions = terms.iter().map(|term| self.union(term, truth)).collect();
+            return self.product(unions);
+        }
+        let (mut plain, mut unions) = (Vec::with_capacity(terms.len()), Vec::new());
+        for term in terms {
+            match self.constraint(term, truth) {
+                Some(constraint) => self.add(&mut plain, constraint),
+                None => unions.push(self.union(term, truth)),
+            }
+        }
+        if unions.is_empty() {
+            return vec![plain];
+        }
+        unions.push(vec![plain]);
+        self.product(unions)
+    }
+
     /// The terms that multiply least come first, and equalities before ranges, since the last may have to be left out.
-    fn all(&mut self, mut terms: Vec<Union>) -> Union {
+    fn product(&mut self, mut terms: Vec<Union>) -> Union {
         terms.sort_by_cached_key(|term| (term.len(), !term.iter().flatten().any(|constraint| constraint.set.listed)));
         let mut terms = terms.into_iter();
         let mut product = terms.next().unwrap_or_else(|| vec![Vec::new()]);
@@ -185,16 +226,25 @@ impl<'a> Normaliser<'a> {
     }
 
     fn both(&mut self, mut first: Vec<Constraint>, second: Vec<Constraint>) -> Vec<Constraint> {
-        for constraint in second {
-            match first.iter().position(|other| other.subject == constraint.subject) {
-                // Different elements may meet the two.
-                Some(_) if self.subjects[constraint.subject].elements => {}
-                Some(place) => first[place].set = first[place].set.intersection(&constraint.set),
-                None if first.len() < MAX_CONSTRAINTS => first.push(constraint),
-                None => self.exact = false,
-            }
-        }
+        second.into_iter().for_each(|constraint| self.add(&mut first, constraint));
         first
+    }
+
+    fn add(&mut self, conjunction: &mut Vec<Constraint>, constraint: Constraint) {
+        match conjunction.iter().position(|other| other.subject == constraint.subject) {
+            // Different elements may meet the two.
+            Some(_) if self.subjects[constraint.subject].elements => {}
+            Some(place) => conjunction[place].set = conjunction[place].set.intersection(&constraint.set),
+            None if conjunction.len() < MAX_CONSTRAINTS => conjunction.push(constraint),
+            None => self.exact = false,
+        }
+    }
+}
+
+impl Constraint {
+    /// Its size in words.
+    fn weight(&self) -> usize {
+        1 + self.set.keys.iter().map(|key| 1 + key.tail.len() / 8).sum::<usize>()
     }
 }
 
@@ -220,8 +270,7 @@ fn some_element(condition: &Expression) -> Option<(&Expression, KeySet)> {
 
 /// The size of `union`, in words.
 fn weight(union: &Union) -> usize {
-    let keys = |constraint: &Constraint| constraint.set.keys.iter().map(|key| 1 + key.tail.len() / 8).sum::<usize>();
-    union.len() + union.iter().flatten().map(|constraint| 1 + keys(constraint)).sum::<usize>()
+    union.len() + union.iter().flatten().map(Constraint::weight).sum::<usize>()
 }
 
 fn starting_with(prefix: String) -> KeySet {

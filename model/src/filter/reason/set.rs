@@ -2,7 +2,12 @@
 
 use std::cmp::Ordering;
 
+use smallvec::{SmallVec, smallvec};
+
 use super::Key;
+
+/// Any one comparison fits without allocating.
+pub(super) type Keys = SmallVec<[Key; 3]>;
 
 /// Either a list of keys or a union of ranges.
 #[derive(Clone, Debug, Default)]
@@ -13,14 +18,18 @@ pub struct KeySet {
     /// holds its beginning and not its end, and the last may have no end.
     pub listed: bool,
     /// In rising order.
-    pub keys: Vec<Key>,
+    pub keys: Keys,
 }
 
 impl KeySet {
-    pub(super) fn of(mut keys: Vec<Key>) -> Self {
+    pub(super) fn of(mut keys: Keys) -> Self {
         keys.sort_unstable();
         keys.dedup();
         Self { null: false, listed: true, keys }
+    }
+
+    pub(super) fn one(key: Key) -> Self {
+        Self { null: false, listed: true, keys: smallvec![key] }
     }
 
     pub(super) fn range(start: Key, end: Option<Key>) -> Self {
@@ -30,20 +39,29 @@ impl KeySet {
     /// The values that stand in an order to `key` for which `holds` is true.
     pub(super) fn around(key: Key, holds: impl Fn(Ordering) -> bool) -> Self {
         let [less, equal, greater] = [Ordering::Less, Ordering::Equal, Ordering::Greater].map(holds);
-        let unlike_the_less = match (equal != less, greater != less) {
-            (false, false) => Self::default(),
-            (true, false) => Self::of(vec![key]),
-            (true, true) => Self::range(key, None),
-            (false, true) => Self::range(key.next(), None),
-        };
-        if less { unlike_the_less.others() } else { unlike_the_less }
+        let mut keys = Keys::new();
+        let after = (greater != equal).then(|| key.next());
+        match (less, equal, greater) {
+            (false, true, false) => return Self::one(key),
+            (false, false, false) => return Self::default(),
+            // No value is less than the least key, so a range from there may be empty.
+            (true, false, _) if key == Key::default() => {}
+            (true, false, _) => keys.extend([Key::default(), key]),
+            (true, true, _) => keys.push(Key::default()),
+            (false, true, _) => keys.push(key),
+            (false, false, true) => {}
+        }
+        keys.extend(after);
+        Self { null: false, listed: false, keys }
     }
 
     /// The values that it lacks, without NULL.
     pub(super) fn others(self) -> Self {
-        let mut keys = vec![Key::default()];
+        let mut keys = Keys::from_iter([Key::default()]);
         let mut cut = |key: Key| {
-            if keys.pop_if(|last| *last == key).is_none() {
+            if keys.last() == Some(&key) {
+                keys.pop();
+            } else {
                 keys.push(key);
             }
         };
@@ -60,7 +78,7 @@ impl KeySet {
             (true, _) => self.keys.iter().filter(|key| other.contains(key)).cloned().collect(),
             (false, true) => return other.intersection(self),
             (false, false) => {
-                let mut places: Vec<_> = self.keys.iter().chain(&other.keys).collect();
+                let mut places: SmallVec<[_; 8]> = self.keys.iter().chain(&other.keys).collect();
                 places.sort();
                 let mut inside = false;
                 places.retain(|key| {
