@@ -44,7 +44,7 @@ struct Options {
     #[arg(long, value_name = "N", default_value_t = 100_000)]
     peers_up_to: u32,
     /// Processor seconds after which one of the other crates is stopped
-    #[arg(long, value_name = "N", default_value_t = 10)]
+    #[arg(long, value_name = "N", default_value_t = 60)]
     limit: u64,
     /// Runs one contender on the first workload and size, and prints its figures as JSON
     #[arg(long, hide = true, requires = "workloads")]
