@@ -23,6 +23,7 @@ pub(crate) fn members(json: &str) -> impl Iterator<Item = (&str, &str)> + Clone 
 impl<'a> Iterator for Items<'a> {
     type Item = &'a str;
 
+    #[inline]
     fn next(&mut self) -> Option<&'a str> {
         let bytes = self.rest.as_bytes();
         let start = bytes.iter().position(|&byte| byte > b' ' && byte != b',' && byte != b':')?;
@@ -41,7 +42,18 @@ impl<'a> Iterator for Items<'a> {
     }
 }
 
+#[inline]
 fn string_end(bytes: &[u8], start: usize) -> usize {
+    // Keys and most values end before a call of `memchr` would have paid off.
+    const SHORT: usize = 16;
+    let short = bytes[start + 1..].iter().take(SHORT).position(|&byte| byte == b'"' || byte == b'\\');
+    match short.map(|length| start + 1 + length) {
+        Some(end) if bytes[end] == b'"' => end + 1,
+        _ => long_string_end(bytes, start),
+    }
+}
+
+fn long_string_end(bytes: &[u8], start: usize) -> usize {
     let mut at = start + 1;
     while let Some(found) = bytes.get(at..).and_then(|rest| memchr::memchr2(b'"', b'\\', rest)) {
         if bytes[at + found] == b'"' {
