@@ -13,7 +13,7 @@ use bytes::Bytes;
 use tidings_matcher::{FilterId, Matcher};
 use tidings_model::{
     EventType,
-    filter::{EvalError, Filter},
+    filter::{EvalError, Filter, Row},
 };
 
 use super::select::Candidates;
@@ -42,6 +42,8 @@ pub(crate) enum Share<'a> {
     Records { upto: u64, records: &'a Bytes },
     /// Its filter does not fit a version in the batch. It has had nothing from the first such event on, and may lack earlier ones.
     Misfit,
+    /// Its filter would hold up the others. It is no longer a subscriber, and may lack any event of the batch.
+    Costly,
 }
 
 struct Group<S> {
@@ -105,11 +107,6 @@ impl<S: Clone + Eq + Hash> Fanout<S> {
         }
     }
 
-    /// Each distinct filter, with those who have it.
-    pub(crate) fn filters(&self) -> impl Iterator<Item = (&Filter, &HashSet<S>)> {
-        self.groups.values().filter_map(|group| Some((group.filter.as_ref()?, &group.members)))
-    }
-
     /// Binds every filter to `version` unless that is done, so that its first event need not wait.
     pub(crate) fn prepare(&mut self, version: &EventType) {
         match self.versions.iter().rposition(|bound| bound.version.version() == version.version()) {
@@ -145,7 +142,9 @@ impl<S: Clone + Eq + Hash> Fanout<S> {
                 }
             }
             let Bound { matcher, groups, .. } = self.versions.last_mut().expect("the version is prepared");
-            let mut hit = |group: GroupId, failure| {
+            let mut costly = Vec::new();
+            let mut hit = |group: GroupId, failure: Option<EvalError>| {
+                costly.extend(failure.as_ref().is_some_and(EvalError::is_costly).then_some(group));
                 hits.push(Hit { group, place, failure });
                 held_bytes += event.encoded.len();
             };
@@ -154,9 +153,17 @@ impl<S: Clone + Eq + Hash> Fanout<S> {
             } else {
                 unfiltered.into_iter().for_each(|group| hit(group, None));
                 if !groups.is_empty() {
-                    matcher.matches(&candidates.row(event), |filter, outcome| {
+                    matcher.matches(&Row::rationed(candidates.event(event)), |filter, outcome| {
                         groups[&filter].iter().for_each(|&group| hit(group, outcome.clone().err()));
                     });
+                }
+            }
+            for group in costly {
+                hits.retain(|hit| hit.group != group);
+                stopped.remove(&group);
+                for member in self.groups[&group].members.clone() {
+                    self.remove(&member);
+                    give(&member, Share::Costly);
                 }
             }
             if held_bytes >= HELD_BYTES {

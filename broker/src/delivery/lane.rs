@@ -28,14 +28,6 @@ const WAITING_MOVES: usize = 256;
 const INLINE_MEMBERS: usize = 256;
 /// A version's matcher is freed once this long has passed, at least, without an event of it.
 const UNUSED_VERSION: Duration = Duration::from_secs(60);
-/// Costly filters are looked for when matching takes most of this long.
-const AUDIT_INTERVAL: Duration = Duration::from_millis(250);
-/// The search for them takes at most one part in this many of the time.
-const AUDIT_SHARE: u32 = 20;
-/// A filter is costly if it takes this long for an event.
-const COSTLY: Duration = Duration::from_micros(50);
-/// How many events of a batch each filter is tried on.
-const AUDIT_EVENTS: usize = 4;
 
 pub(super) struct Lane {
     type_name: String,
@@ -70,21 +62,12 @@ struct Members {
     fanout: Fanout<u64>,
     inboxes: HashMap<u64, Arc<Inbox>>,
     next_sweep: Instant,
-    /// Since when the time spent matching has been counted, and that time.
-    load: (Instant, Duration),
-    next_audit: Instant,
 }
 
 impl Lane {
     pub(super) fn new(type_name: &str, filtered: bool) -> Arc<Self> {
-        let now = Instant::now();
-        let members = Members {
-            fanout: Fanout::default(),
-            inboxes: HashMap::new(),
-            next_sweep: now + UNUSED_VERSION,
-            load: (now, Duration::ZERO),
-            next_audit: now,
-        };
+        let next_sweep = Instant::now() + UNUSED_VERSION;
+        let members = Members { fanout: Fanout::default(), inboxes: HashMap::new(), next_sweep };
         Arc::new(Self { type_name: type_name.into(), filtered, queue: Mutex::default(), members: Mutex::new(members) })
     }
 
@@ -198,10 +181,15 @@ impl Lane {
     fn deliver(&self, node: &Node, members: &mut Members, log: &Arc<Log>, batch: &Batch) {
         let Ok(versions) = select::versions(&node.catalog, &batch.records) else { return members.disarm() };
         let candidates = Candidates::new(&self.type_name, &log.source, log.incarnation, &versions, &batch.records, 0);
-        let (began, Members { fanout, inboxes, .. }) = (Instant::now(), &mut *members);
+        let Members { fanout, inboxes, .. } = members;
         let mut last = None::<Arc<Held>>;
         fanout.select(&candidates, |id, share| match share {
             Share::Misfit => inboxes[id].disarm(),
+            Share::Costly => {
+                let type_name = &self.type_name;
+                tracing::warn!("a subscription to {type_name:?} has a costly filter, and reads the log by itself");
+                inboxes[id].mark_costly();
+            }
             Share::Records { upto, records } => {
                 let (inbox, same) = (&inboxes[id], last.take().filter(|last| std::ptr::eq(&*last.bytes, &**records)));
                 let records = last.insert(same.unwrap_or_else(|| inbox.hold(records))).clone();
@@ -209,7 +197,7 @@ impl Lane {
             }
         });
         self.queue.lock().matched.insert(log.incarnation, batch.tip.sequence);
-        members.review(&candidates, began);
+        members.sweep();
     }
 }
 
@@ -237,46 +225,10 @@ impl Members {
         self.inboxes.values().for_each(|inbox| inbox.disarm());
     }
 
-    /// Does what is due after a batch whose matching `began` then.
-    fn review(&mut self, candidates: &Candidates<'_>, began: Instant) {
-        let now = Instant::now();
-        if now >= self.next_sweep {
+    fn sweep(&mut self) {
+        if Instant::now() >= self.next_sweep {
             self.fanout.forget_unused();
-            self.next_sweep = now + UNUSED_VERSION;
-        }
-        self.load.1 += now - began;
-        let (since, busy) = self.load;
-        if now - since >= AUDIT_INTERVAL {
-            if busy >= (now - since).min(2 * AUDIT_INTERVAL) / 2 && now >= self.next_audit {
-                self.send_away_costly(candidates);
-                self.next_audit = now + now.elapsed() * AUDIT_SHARE;
-            }
-            self.load = (Instant::now(), Duration::ZERO);
-        }
-    }
-
-    /// Times each filter by itself. Those that are costly leave the lane, and their subscriptions read the logs.
-    fn send_away_costly(&mut self, candidates: &Candidates<'_>) {
-        let Some(widest) = candidates.events.iter().max_by_key(|event| event.encoded.len()) else { return };
-        let alike = candidates.events.iter().filter(|event| event.record.version == widest.record.version);
-        let sample: Vec<_> = alike.take(AUDIT_EVENTS - 1).chain([widest]).map(|event| candidates.row(event)).collect();
-        let is_costly = |filter: &Filter| {
-            let Ok(bound) = filter.bind(widest.event_type) else { return false };
-            // One slow try may be the scheduler's doing.
-            (0..2).all(|_| {
-                let began = Instant::now();
-                sample.iter().for_each(|row| drop(std::hint::black_box(bound.matches(row))));
-                began.elapsed() >= COSTLY * sample.len() as u32
-            })
-        };
-        let costly = self.fanout.filters().filter(|(filter, _)| is_costly(filter));
-        for id in costly.flat_map(|(_, members)| members).copied().collect::<Vec<_>>() {
-            let type_name = widest.event_type.name();
-            tracing::warn!(
-                "a subscription to {type_name:?} has a costly filter, and reads the log by itself from now on"
-            );
-            self.inboxes[&id].mark_costly();
-            self.apply(Move::Leave(id));
+            self.next_sweep = Instant::now() + UNUSED_VERSION;
         }
     }
 }

@@ -1,6 +1,9 @@
 //! Bringing a cursor forward from the logs, one stretch at a time. It blocks.
 
-use std::io;
+use std::{
+    io,
+    time::{Duration, Instant},
+};
 
 use bytes::Bytes;
 use tidings_model::{Gap, GapCause, Notice, OnGap, Position, SourceName, Timestamp};
@@ -16,6 +19,9 @@ use crate::{
     log::{Ahead, Batch, Log, Read},
     sources::{Source, Stretch},
 };
+
+/// A read that has taken this long gives up its turn, however costly its filter.
+const TURN: Duration = Duration::from_millis(20);
 
 /// What one subscription wants of the logs.
 pub(super) struct Replay {
@@ -74,21 +80,21 @@ impl Replay {
 
     fn select(&mut self, catalog: &Catalog, log: &Log, position: Position, batches: &[Batch]) -> io::Result<Vec<Step>> {
         let (mut selected, mut upto, mut misfit) = (Vec::new(), position.sequence, None);
+        let deadline = Instant::now() + TURN;
         for batch in batches.iter().take_while(|batch| self.until.is_none_or(|until| batch.tip.time <= until)) {
             let versions = select::versions(catalog, &batch.records).map_err(io::Error::other)?;
             let candidates =
                 Candidates::new(&self.type_name, &log.source, log.incarnation, &versions, &batch.records, upto);
-            let selection = self.selector.select(&candidates);
+            let selection = self.selector.select(&candidates, || Instant::now() > deadline);
             selected.push(selection.records);
-            misfit = selection.misfit;
-            upto = misfit.as_ref().map_or(batch.tip.sequence, |(sequence, _)| sequence - 1);
-            if misfit.is_some() {
+            (upto, misfit) = (selection.upto, selection.misfit);
+            if upto < batch.tip.sequence {
                 break;
             }
         }
         let records = if selected.len() == 1 { selected.remove(0) } else { selected.concat().into() };
         let range = (upto > position.sequence).then(|| Step::range(log, position.sequence, upto, records));
-        let stop = misfit.map(|(sequence, why)| Notice::fatal(why, Some((log.source.clone(), log.position(sequence)))));
+        let stop = misfit.map(|why| Notice::fatal(why, Some((log.source.clone(), log.position(upto + 1)))));
         Ok(range.into_iter().chain(stop.map(Step::Notice)).collect())
     }
 

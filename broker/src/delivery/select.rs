@@ -36,8 +36,10 @@ pub(super) struct Candidate<'a> {
 
 pub(super) struct Selection {
     pub(super) records: Bytes,
-    /// The event at which selecting stopped, because the filter does not fit its version, and why not.
-    pub(super) misfit: Option<(u64, String)>,
+    /// The sequence number up to which the batch was looked at.
+    pub(super) upto: u64,
+    /// Why the filter does not fit the version of the next event, if that is why selecting stopped.
+    pub(super) misfit: Option<String>,
 }
 
 /// The versions that `records` name.
@@ -74,8 +76,8 @@ impl<'a> Candidates<'a> {
     }
 
     /// One of the events, as filters read it.
-    pub(super) fn row(&self, event: &Candidate<'a>) -> Row<'a> {
-        Row::new(EventRef::new(self.source, self.incarnation, event.event_type, &event.record))
+    pub(super) fn event(&self, event: &Candidate<'a>) -> EventRef<'a> {
+        EventRef::new(self.source, self.incarnation, event.event_type, &event.record)
     }
 }
 
@@ -94,23 +96,29 @@ impl Selector {
     }
 
     /// An event on which the filter fails becomes a fault, for this subscriber alone. Faults reach every subscriber of
-    /// their type, since nobody can tell whether they would have matched.
-    pub(super) fn select(&mut self, candidates: &Candidates<'_>) -> Selection {
+    /// their type, since nobody can tell whether they would have matched. It stops after any event at which
+    /// `time_is_up`.
+    pub(super) fn select(&mut self, candidates: &Candidates<'_>, time_is_up: impl Fn() -> bool) -> Selection {
         if let (None, Some(whole)) = (&self.filter, candidates.whole) {
-            return Selection { records: whole.clone(), misfit: None };
+            return Selection { records: whole.clone(), upto: candidates.upto, misfit: None };
         }
         let mut records = Vec::new();
         for event in &candidates.events {
             let verdict = match self.bound_to(event.event_type) {
-                Ok(Some(filter)) if !event.record.fault => filter.matches(&candidates.row(event)),
+                Ok(Some(filter)) if !event.record.fault => filter.matches(&Row::new(candidates.event(event))),
                 Ok(_) => Ok(true),
-                Err(why) => return Selection { records: records.into(), misfit: Some((event.record.sequence, why)) },
+                Err(why) => {
+                    return Selection { records: records.into(), upto: event.record.sequence - 1, misfit: Some(why) };
+                }
             };
             if !matches!(verdict, Ok(false)) {
                 event.write(verdict.err().as_ref(), &mut records);
             }
+            if self.filter.is_some() && time_is_up() {
+                return Selection { records: records.into(), upto: event.record.sequence, misfit: None };
+            }
         }
-        Selection { records: records.into(), misfit: None }
+        Selection { records: records.into(), upto: candidates.upto, misfit: None }
     }
 
     /// None if there is no filter. An error says why the filter does not fit.

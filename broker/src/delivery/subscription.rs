@@ -36,7 +36,7 @@ const SILENCE: (Duration, Duration) = (Duration::from_secs(1), Duration::from_se
 /// Each of the broker's subscriptions lengthens the shortest of those waits by this, so that many cost little too.
 const SILENCE_EACH: Duration = Duration::from_micros(300);
 
-/// A filter up to this long is checked on the spot, which is quicker than handing it to another thread.
+/// A plain filter up to this long is checked on the spot, which is quicker than handing it to another thread.
 const INLINE_BYTES: usize = 1 << 10;
 
 /// Bounds the threads and the memory that replays use, however many subscribers are behind.
@@ -72,7 +72,9 @@ enum State {
 
 /// Checks a request and fixes its cursor. From then on every later event that matches is sure to be in the stream.
 pub(crate) async fn open(node: &Arc<Node>, request: Subscribe) -> Result<Subscription, Refusal> {
-    if matches!(request.from, Start::Time(_)) || request.filter.as_ref().is_some_and(|text| text.len() > INLINE_BYTES) {
+    // Checking a filter compiles its regular expressions, and calls its functions of constants.
+    let may_take_long = |filter: &str| filter.len() > INLINE_BYTES || filter.contains(['~', '(']);
+    if matches!(request.from, Start::Time(_)) || request.filter.as_deref().is_some_and(may_take_long) {
         let shared = node.clone();
         return blocking(node, move |_| prepare(&shared, request)).await;
     }

@@ -69,7 +69,7 @@ fn a_fanout_agrees_with_selectors_while_subscribers_and_versions_come_and_go() {
             assert!(given.insert(*subscriber, records).is_none());
         });
         let alone = filters.iter().filter_map(|(subscriber, filter)| {
-            let selection = Selector::new(filter.clone()).select(&candidates);
+            let selection = Selector::new(filter.clone()).select(&candidates, || false);
             let records = selection.misfit.is_none().then_some(selection.records);
             records.as_ref().is_none_or(|records| !records.is_empty()).then_some((*subscriber, records))
         });

@@ -79,12 +79,14 @@ pub(super) enum Envelope {
 
 impl Expression {
     pub fn value<'a>(&'a self, row: &'a Row<'_>) -> Result<Value<'a>, EvalError> {
-        Evaluation::new(Some(row)).value(self).map_err(|cause| EvalError(cause.into()))
+        let evaluation = Evaluation::new(Some(row));
+        evaluation.value(self).map_err(|cause| evaluation.error(cause))
     }
 
     /// Whether a condition is `wanted`, rather than the opposite or unknown. It fails only if that hangs on an error.
     pub fn is(&self, wanted: bool, row: &Row<'_>) -> Result<bool, EvalError> {
-        Evaluation::new(Some(row)).is(wanted, self).map_err(|cause| EvalError(cause.into()))
+        let evaluation = Evaluation::new(Some(row));
+        evaluation.is(wanted, self).map_err(|cause| evaluation.error(cause))
     }
 }
 

@@ -6,7 +6,7 @@
 use std::{cell::Cell, cmp::Ordering, sync::Arc};
 
 use super::{
-    Row,
+    EvalError, Row,
     convert::within_limit,
     eval::{Call, Envelope, Expression, Test},
     functions::{Arguments, Prepared, Signature, json::values_of},
@@ -37,7 +37,12 @@ type Truth = Result<Option<bool>, Cause>;
 
 impl<'r, 'e> Evaluation<'r, 'e> {
     pub fn new(row: Option<&'r Row<'e>>) -> Self {
-        Self { row, made_bytes: Cell::new(0), work: Work::default() }
+        Self { row, made_bytes: Cell::new(0), work: row.map_or_else(Work::default, Row::work) }
+    }
+
+    /// Past a ration any cause may be a wrong one, since a term that was cut short might have decided the whole.
+    pub fn error(&self, cause: Cause) -> EvalError {
+        EvalError(if self.work.is_past_ration() { EvalError::COSTLY.into() } else { cause.into() })
     }
 
     /// Whether `condition` is `wanted`. Here a term that is unknown can decide the whole too.

@@ -98,6 +98,16 @@ impl BoundFilter {
     }
 }
 
+impl EvalError {
+    const COSTLY: &str = "the filter is too costly to share a thread with others";
+
+    /// Whether the filter only ran out of a row's [ration](Row::rationed).
+    #[doc(hidden)]
+    pub fn is_costly(&self) -> bool {
+        self.0 == Self::COSTLY
+    }
+}
+
 impl FromStr for Filter {
     type Err = FilterError;
 

@@ -2,6 +2,7 @@
 
 use std::{cell::RefCell, collections::BTreeMap};
 
+use super::work::Work;
 use crate::{
     EventRef,
     json::{self, Items},
@@ -14,6 +15,7 @@ const INLINE: usize = 16;
 /// An event that any number of filters can test.
 pub struct Row<'a> {
     event: EventRef<'a>,
+    rationed: bool,
     split: RefCell<Option<Split<'a>>>,
     /// The arrays and `jsonb` values that have been parsed, by place.
     parsed: RefCell<BTreeMap<usize, Result<Value<'a>, Cause>>>,
@@ -30,7 +32,19 @@ struct Split<'a> {
 impl<'a> Row<'a> {
     /// Wraps `event`, without reading its data yet.
     pub fn new(event: EventRef<'a>) -> Self {
-        Self { event, split: RefCell::new(None), parsed: RefCell::default() }
+        Self { event, rationed: false, split: RefCell::new(None), parsed: RefCell::default() }
+    }
+
+    /// A row for filters that share a thread. One that would take long over it fails as
+    /// [costly](super::EvalError::is_costly) instead.
+    #[doc(hidden)]
+    pub fn rationed(event: EventRef<'a>) -> Self {
+        Self { rationed: true, ..Self::new(event) }
+    }
+
+    /// What one filter may spend on it.
+    pub(super) fn work(&self) -> Work {
+        if self.rationed { Work::rationed(self.event.data.len()) } else { Work::default() }
     }
 
     pub(super) fn event(&self) -> &EventRef<'a> {

@@ -15,18 +15,38 @@ const ELEMENT: usize = 128;
 /// Arithmetic is quadratic in the digits, and refuses more than this many.
 const MAX_DIGITS: usize = 2000;
 
-#[derive(Default)]
-pub(crate) struct Work(Cell<usize>);
+/// A ration is so many steps, and so many more for each byte of the event.
+const RATION: (usize, usize) = (100_000, 64);
+
+pub(crate) struct Work {
+    spent: Cell<usize>,
+    limit: usize,
+}
+
+impl Default for Work {
+    fn default() -> Self {
+        Self { spent: Cell::new(0), limit: MAX_STEPS }
+    }
+}
 
 impl Work {
+    /// As much as ordinary filters need for an event of this size, and not much more.
+    pub fn rationed(event_bytes: usize) -> Self {
+        Self { spent: Cell::new(0), limit: (RATION.0 + RATION.1 * event_bytes).min(MAX_STEPS) }
+    }
+
     pub fn steps(&self) -> usize {
-        self.0.get()
+        self.spent.get()
+    }
+
+    pub fn is_past_ration(&self) -> bool {
+        self.limit < MAX_STEPS && self.steps() > self.limit
     }
 
     /// Once it has failed, it always does.
     pub fn spend(&self, steps: usize) -> Result<(), Cause> {
-        self.0.set(self.0.get().saturating_add(steps));
-        if self.0.get() > MAX_STEPS { Err("the filter takes too much work for one event".into()) } else { Ok(()) }
+        self.spent.set(self.steps().saturating_add(steps));
+        if self.steps() > self.limit { Err("the filter takes too much work for one event".into()) } else { Ok(()) }
     }
 
     /// Pays for a function to go through `value`.

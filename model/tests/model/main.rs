@@ -25,6 +25,13 @@ fn seeded_rng() -> fastrand::Rng {
     fastrand::Rng::with_seed(seed)
 }
 
+/// A run of the usual size always asks the same questions, so that a failure points at the change under test. A larger
+/// one explores.
+fn oracle_rng() -> fastrand::Rng {
+    let explores = setting("TIDINGS_TEST_FILTERS").or(setting("TIDINGS_TEST_SEED")).is_some();
+    if explores { seeded_rng() } else { fastrand::Rng::with_seed(1) }
+}
+
 fn event_type(attributes: &str) -> EventType {
     EventType::parse("T", attributes, &[]).unwrap()
 }

@@ -25,11 +25,11 @@ struct Generator {
 }
 
 impl Generator {
-    fn new(seed: u64, newest: bool) -> Self {
+    fn new(rng: Rng, newest: bool) -> Self {
         let lines = GRAMMAR.lines().filter_map(|line| line.split_once(" = "));
         let usable = |form: &'static str| form.strip_prefix('†').map_or(Some(form), |form| newest.then_some(form));
         let forms = lines.map(|(kind, forms)| (kind, forms.split('¦').filter_map(usable).collect()));
-        Self { rng: Rng::with_seed(seed), forms: forms.collect() }
+        Self { rng, forms: forms.collect() }
     }
 
     fn expand(&mut self, kind: &str) -> String {
@@ -52,15 +52,12 @@ fn holds(filter: &str) -> Result<bool, String> {
 
 #[test]
 fn functions_give_the_values_that_postgresql_gives() {
-    let number = |name| std::env::var(name).ok().map(|text| text.parse::<u64>().unwrap());
-    let seed = number("TIDINGS_TEST_SEED").unwrap_or_else(|| fastrand::u64(..));
-    println!("TIDINGS_TEST_SEED={seed}");
     let server = Builder::new().start().unwrap();
     server.sql("postgres", "CREATE DATABASE unicode TEMPLATE template0 LC_CTYPE 'C.UTF-8'").unwrap();
     let version: u32 = server.sql("unicode", "SHOW server_version_num").unwrap().trim().parse().unwrap();
 
-    let mut generator = Generator::new(seed, version >= 180_000);
-    let count = number("TIDINGS_TEST_FILTERS").unwrap_or(4000) as usize;
+    let mut generator = Generator::new(super::oracle_rng(), version >= 180_000);
+    let count = super::setting("TIDINGS_TEST_FILTERS").unwrap_or(4000) as usize;
     let expressions: Vec<String> = (0..count).map(|_| generator.expand("any")).collect();
     let calls: String = expressions.iter().map(|text| format!("SELECT evaluate({});\n", quoted(text))).collect();
     let answers = server.sql("unicode", &format!("{EVALUATE}\n{calls}")).unwrap();

@@ -170,7 +170,10 @@ impl Parser<'_> {
 
     fn escape(&mut self) -> Result<Atom, String> {
         let coded = |code: Option<u32>| {
-            code.and_then(char::from_u32).map(Atom::Char).ok_or_else(|| invalid("an escape names no character"))
+            let code = code.ok_or_else(|| invalid("an escape names no character"))?;
+            char::from_u32(code)
+                .map(Atom::Char)
+                .ok_or_else(|| "an escape outside Unicode is not supported in a filter".to_owned())
         };
         Ok(match self.next(r"it ends with \")? {
             'a' => Atom::Char('\x07'),
@@ -304,7 +307,7 @@ impl Parser<'_> {
         let count = self.rest.chars().take(most).take_while(|c| c.is_digit(radix)).count();
         let (digits, rest) = self.rest.split_at(count);
         self.rest = rest;
-        let add = |number: u32, digit: char| number.checked_mul(radix)?.checked_add(digit.to_digit(radix)?);
+        let add = |number: u32, digit: char| Some(number.saturating_mul(radix).saturating_add(digit.to_digit(radix)?));
         digits.chars().try_fold(0, add).filter(|_| count >= least)
     }
 

@@ -47,7 +47,7 @@ type Outcome = Result<Option<String>, String>;
 
 #[tokio::test]
 async fn generated_filters_and_expressions_mean_what_they_mean_in_postgresql() {
-    let ((_server, client), mut generator) = (super::connect().await, Generator::new(super::seeded_rng()));
+    let ((_server, client), mut generator) = (super::connect().await, Generator::new(super::oracle_rng()));
     let mut oracle = Oracle::new(client, &mut generator.rng).await;
     let count = crate::setting("TIDINGS_TEST_FILTERS").unwrap_or(2000) as usize;
     let mut untried = BTreeSet::new();
@@ -182,7 +182,9 @@ impl Oracle {
                 // The terms that PostgreSQL can evaluate decide the whole.
             } else if self.changed_since(node, id, theirs.as_ref().err()) {
                 continue;
-            } else if ours.is_ok() && expected.is_none() && hangs_on_order(node, is_filter && !bare) {
+            } else if ours.as_ref().is_err_and(|error| is_listed_difference(&error.to_string()))
+                || ours.is_ok() && expected.is_none() && hangs_on_order(node, is_filter && !bare)
+            {
                 self.unexplained += 1;
                 continue;
             } else {
@@ -240,11 +242,11 @@ impl Oracle {
         // A date that is too late for a timestamp fails in a cast that is not written.
         let cast = |part: &&Node| (part.text == "'5874897-12-31'::date").then(|| format!("{}::timestamptz", part.text));
         for text in node.all().iter().map(|part| cast(part).unwrap_or_else(|| part.text.clone())) {
-            if self
-                .outcomes(&text)
-                .await
-                .is_ok_and(|rows| rows.iter().all(|row| !matches!(row, Ok(Some(_)))) && rows.iter().any(Result::is_err))
-            {
+            let always_fails = |rows: Vec<Outcome>| {
+                rows.iter().all(|row| !matches!(row, Ok(Some(_)))) && rows.iter().any(Result::is_err)
+            };
+            // By itself, PostgreSQL may refuse the part at once.
+            if self.outcomes(&text).await.map_or_else(|refusal| refusal.contains("cannot cast jsonb"), always_fails) {
                 return true;
             }
         }
@@ -277,4 +279,9 @@ fn hangs_on_order(node: &Node, at_top: bool) -> bool {
     let is_tried = at_top && [NOT, AND, OR, BETWEEN].contains(&node.template.as_str());
     (!is_tried && [" AND ", " OR ", "IN (", "«quantifier»"].iter().any(|word| node.template.contains(word)))
         || node.parts.iter().any(|part| hangs_on_order(part, is_tried && node.template != BETWEEN))
+}
+
+/// Patterns that come from a row, and that the reference says are errors here though not always in PostgreSQL.
+fn is_listed_difference(error: &str) -> bool {
+    error.contains("cannot end with its escape character") || error.contains("an escape outside Unicode")
 }

@@ -5,7 +5,7 @@ mod generator;
 mod grammar;
 mod values;
 
-use super::seeded_rng;
+use super::{oracle_rng, seeded_rng};
 use tidings_pg_scratch::{Builder, Postgres, SUPERUSER};
 use tokio_postgres::{Client, NoTls};
 
