@@ -92,6 +92,8 @@ struct Oracle {
     client: Client,
     /// The major version of the server.
     version: i32,
+    /// Only recent minor releases get `right` of the least integer right.
+    right_overflows: bool,
     event_type: EventType,
     /// The JSON of each row, without its closing brace.
     data: Vec<String>,
@@ -131,11 +133,13 @@ impl Oracle {
         let event_type =
             serde_json::from_value(json!({"name": "Sample", "attributes": Vec::from_iter(attributes)})).unwrap();
         let data = data.iter().map(|row| row.get(0)).collect();
+        let right_overflows = client.query_one("SELECT right('a', -2147483648) = 'a'", &[]).await.unwrap().get(0);
         let version =
             client.query_one("SELECT current_setting('server_version_num')::int / 10000", &[]).await.unwrap().get(0);
         Self {
             client,
             version,
+            right_overflows,
             event_type,
             data,
             differences: Vec::new(),
@@ -220,7 +224,7 @@ impl Oracle {
     }
 
     /// Whether a row meets something that the server's version does otherwise than the latest, which Tidings follows: a
-    /// JSON `null` that is cast, or an interval that is infinite or overflows.
+    /// JSON `null` that is cast, an interval that is infinite or overflows, or `right` of the least integer.
     fn changed_since(&self, node: &Node, id: usize, their_error: Option<&String>) -> bool {
         let data = format!("{},\"theirs\":null}}", self.data[id]);
         let is_not_finite = |part: &&Node| {
@@ -233,7 +237,9 @@ impl Oracle {
             outcome.unwrap_or_else(|error| error.contains("interval out of range"))
         };
         let says = |words| their_error.is_some_and(|error| error.contains(words));
+        let has_least_integer = [&node.text, &data].iter().any(|text| text.contains("-2147483648"));
         (self.version < 18 && says("cannot cast jsonb null"))
+            || (self.right_overflows && node.text.contains("right(") && has_least_integer)
             || (self.version < 17 && (says("subtract infinite timestamps") || node.all().iter().any(is_not_finite)))
     }
 
