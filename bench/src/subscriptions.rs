@@ -11,7 +11,7 @@ use serde_json::json;
 use tidings_client::Client;
 use tokio::{sync::mpsc, task::JoinSet};
 
-use crate::orders::{self, BATCH_EVENTS, Order, PRICE_LIMIT, SYMBOLS, TYPE};
+use crate::orders::{self, BATCH_EVENTS, Order, PRICE_LIMIT, SYMBOLS, TENANTS, TYPE};
 use crate::report::{count, decimal, table};
 use crate::samples::{Samples, interleave};
 
@@ -19,6 +19,17 @@ use crate::samples::{Samples, interleave};
 const LAST: u64 = i64::MAX as u64;
 const PUBLISHES_IN_FLIGHT: usize = 4;
 const SUBSCRIBES_IN_FLIGHT: usize = 1000;
+
+/// Why the idle subscriptions match nothing.
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Idle {
+    /// There are none.
+    None,
+    /// No event has their tenants and symbols.
+    Absent,
+    /// Events have their tenants and symbols, so an index on one attribute does not settle the matter.
+    NearMiss,
+}
 
 struct Figures {
     events_a_second: f64,
@@ -30,12 +41,14 @@ struct Figures {
 /// Measures the rate with and without `idle` subscriptions, and returns the table.
 pub async fn measure(runs: u32, seconds: u32, idle: u32) -> Result<String> {
     let length = Duration::from_secs(seconds.into());
-    let [with, without] =
-        interleave("Idle subscriptions", runs, [idle, 0], async |idle| run(idle, length).await).await?;
+    let kinds = [Idle::Absent, Idle::NearMiss, Idle::None];
+    let [absent, near, without] =
+        interleave("Idle subscriptions", runs, kinds, async |kind| run(kind, idle, length).await).await?;
     let samples = |runs: &[Figures], figure: fn(&Figures) -> f64| runs.iter().map(figure).collect::<Samples>();
     let line = |name: &str, figure, show: fn(f64) -> String| {
-        let (with, without) = (samples(&with, figure), samples(&without, figure));
-        [name.into(), with.summary(show), without.summary(show), with.against(&without)]
+        let [absent, near, without] = [&absent, &near, &without].map(|runs| samples(runs, figure));
+        let (first, second) = (absent.against(&without), near.against(&without));
+        [name.into(), without.summary(show), absent.summary(show), first, near.summary(show), second]
     };
     let lines = [
         line("Events a second", |run| run.events_a_second, count),
@@ -45,24 +58,34 @@ pub async fn measure(runs: u32, seconds: u32, idle: u32) -> Result<String> {
         "With {} distinct subscriptions that match nothing, for {seconds} s. Runs: {runs}. Opening them took {} s, and \
          each took {} bytes of the broker's memory.",
         count(idle),
-        samples(&with, |run| run.subscribing.as_secs_f64()).summary(decimal),
-        samples(&with, |run| run.bytes_a_subscription).summary(count),
+        samples(&near, |run| run.subscribing.as_secs_f64()).summary(decimal),
+        samples(&near, |run| run.bytes_a_subscription).summary(count),
     );
-    Ok(table("Idle subscriptions", &caption, ["Figure", "With them", "Without", "Ratio"], lines))
+    Ok(table(
+        "Idle subscriptions",
+        &caption,
+        ["Figure", "Without", "Absent values", "Ratio", "Near misses", "Ratio"],
+        lines,
+    ))
 }
 
-/// Events have these tenants and symbols, so an index on one attribute does not settle the matter.
-fn near_miss(n: u64) -> String {
-    match n % 2 {
-        0 => format!("tenant = {n} AND status = 'late'"),
-        _ => format!("symbol = 'S{}' AND price > {}", n / 2 % SYMBOLS, PRICE_LIMIT + n),
+impl Idle {
+    /// Only the first filter ever matches, and only the last event.
+    fn filter(self, n: u64) -> String {
+        match (self, n % 2) {
+            (Self::Absent, 0) if n > 0 => format!("tenant = {} AND status = 'open'", TENANTS + n),
+            (Self::Absent, 1) => format!("symbol = 'T{}' AND price > {n}", n / 2 % SYMBOLS),
+            (_, 0) => format!("tenant = {n} AND status = 'late'"),
+            _ => format!("symbol = 'S{}' AND price > {}", n / 2 % SYMBOLS, PRICE_LIMIT + n),
+        }
     }
 }
 
-async fn run(idle: u32, length: Duration) -> Result<Figures> {
+async fn run(kind: Idle, idle: u32, length: Duration) -> Result<Figures> {
+    let idle = if kind == Idle::None { 0 } else { idle };
     let (mut broker, client) = orders::broker().await?;
     let (began, memory) = (Instant::now(), broker.process().peak_rss_bytes());
-    let (_listeners, mut heard) = listen(&broker.url(), idle).await?;
+    let (_listeners, mut heard) = listen(&broker.url(), kind, idle).await?;
     let (subscribing, memory) = (began.elapsed(), broker.process().peak_rss_bytes() - memory);
 
     let mut reader = Client::connect(&broker.url()).await?.subscribe(TYPE).open::<Order>().await?;
@@ -93,11 +116,15 @@ async fn run(idle: u32, length: Duration) -> Result<Figures> {
 }
 
 /// Opens the idle subscriptions and keeps reading them. Each tells its number and the id of its first event, if any.
-async fn listen(url: &str, idle: u32) -> Result<(JoinSet<()>, mpsc::UnboundedReceiver<(u64, Option<u64>)>)> {
+async fn listen(
+    url: &str,
+    kind: Idle,
+    idle: u32,
+) -> Result<(JoinSet<()>, mpsc::UnboundedReceiver<(u64, Option<u64>)>)> {
     let (client, mut listeners) = (Client::connect(url).await?, JoinSet::new());
     let (tell, heard) = mpsc::unbounded_channel();
     let open = |n| {
-        let opening = client.subscribe(TYPE).filter(near_miss(n)).open::<Order>();
+        let opening = client.subscribe(TYPE).filter(kind.filter(n)).open::<Order>();
         async move { opening.await.map(|subscription| (n, subscription)) }
     };
     let mut opened = stream::iter(0..u64::from(idle)).map(open).buffer_unordered(SUBSCRIBES_IN_FLIGHT);
