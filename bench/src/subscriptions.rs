@@ -3,6 +3,7 @@
 //! The last event matches one of those subscriptions, and the clock runs until it has arrived. So matching cannot lag
 //! behind unnoticed.
 
+use std::fmt;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
@@ -21,7 +22,7 @@ const PUBLISHES_IN_FLIGHT: usize = 4;
 const SUBSCRIBES_IN_FLIGHT: usize = 1000;
 
 /// Why the idle subscriptions match nothing.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, PartialEq)]
 enum Idle {
     /// There are none.
     None,
@@ -67,6 +68,16 @@ pub async fn measure(runs: u32, seconds: u32, idle: u32) -> Result<String> {
         ["Figure", "Without", "Absent values", "Ratio", "Near misses", "Ratio"],
         lines,
     ))
+}
+
+impl fmt::Display for Idle {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::None => "none",
+            Self::Absent => "absent values",
+            Self::NearMiss => "near misses",
+        })
+    }
 }
 
 impl Idle {
