@@ -80,6 +80,11 @@ impl EventType {
         &self.0.definition.key
     }
 
+    /// Whether its events reach the subscribers of the type of this name.
+    pub fn is_a(&self, type_name: &str) -> bool {
+        self.name() == type_name
+    }
+
     /// The hash of its definition.
     pub fn version(&self) -> VersionId {
         self.0.version

@@ -1,0 +1,10 @@
+//! How brokers find each other's sources and get events to their subscribers. It is internal to Tidings.
+//!
+//! Nothing here opens a socket or a file, or reads a clock. Each part takes inputs and the time, and gives actions, so
+//! that a broker and the simulation run the same code. Messages between brokers may be lost or reordered.
+
+pub mod listing;
+mod ring;
+pub mod router;
+
+pub use ring::{BrokerName, RENDEZVOUS_WIDTH, Ring};
