@@ -27,6 +27,9 @@ pub(crate) struct Sources {
 #[derive(Clone)]
 pub(crate) struct Source {
     pub(crate) kind: SourceKind,
+    /// A database raises this whenever it begins at a broker, so its home is the holder with the highest. It is 0 for
+    /// publishers, which never move.
+    pub(crate) epoch: u64,
     /// Oldest first, and never empty.
     pub(crate) line: Vec<Stretch>,
 }
@@ -41,6 +44,7 @@ pub(crate) struct Stretch {
 #[derive(Serialize, Deserialize)]
 struct StoredSource {
     kind: SourceKind,
+    epoch: u64,
     incarnations: Vec<StoredStretch>,
 }
 
@@ -85,7 +89,7 @@ impl Sources {
                 Ok(Stretch { log: Log::open(&disk, name.clone(), start.incarnation, start.sequence)?, parent })
             };
             let line = stored.incarnations.into_iter().map(open).collect::<Result<_, Error>>()?;
-            by_name.insert(name, Arc::new(Source { kind: stored.kind, line }));
+            by_name.insert(name, Arc::new(Source { kind: stored.kind, epoch: stored.epoch, line }));
         }
         Ok(Self { disk, by_name: RwLock::new(by_name), changing: Mutex::new(()) })
     }
@@ -131,9 +135,9 @@ impl Sources {
         parent: Option<Position>,
     ) -> Result<Arc<Source>, Refusal> {
         self.disk.health.check()?;
-        let mut line = match self.get(name) {
-            Some(source) => source.admit(kind).map(|()| source.line.clone())?,
-            None if self.by_name.read().len() < MAX_SOURCES => Vec::new(),
+        let (epoch, mut line) = match self.get(name) {
+            Some(source) => source.admit(kind).map(|()| (source.epoch, source.line.clone()))?,
+            None if self.by_name.read().len() < MAX_SOURCES => (0, Vec::new()),
             None => {
                 return Err(Refusal::new(
                     RefusalCode::TooLarge,
@@ -152,9 +156,9 @@ impl Sources {
 
         let stored =
             |Stretch { log, parent }: &Stretch| StoredStretch { start: log.position(log.start), parent: *parent };
-        let stored = StoredSource { kind, incarnations: line.iter().map(stored).collect() };
+        let stored = StoredSource { kind, epoch, incarnations: line.iter().map(stored).collect() };
         self.disk.store.write(|transaction| store::put(transaction, SOURCES, name, &stored))?;
-        let source = Arc::new(Source { kind, line });
+        let source = Arc::new(Source { kind, epoch, line });
         self.by_name.write().insert(name.clone(), source.clone());
         Ok(source)
     }
