@@ -4,7 +4,7 @@ use std::{fmt, ops::Range};
 
 use serde::{Deserialize, Serialize};
 
-use super::{MAX_NAME_BYTES, Scalar, SqlType, TypeError, sql_type::UnknownType};
+use super::{MAX_ATTRIBUTES, MAX_NAME_BYTES, Scalar, SqlType, TypeError, sql_type::UnknownType};
 use crate::{
     diagnostic::{point_at, quote},
     json,
@@ -41,6 +41,11 @@ impl Attribute {
     /// An attribute of a built-in type, or of one written as `schema.name`.
     pub fn new(name: &str, type_name: &str) -> Result<Self, TypeError> {
         Self::with_base(name, type_name, None)
+    }
+
+    /// Attributes as SQL writes them: `a int, b text`.
+    pub fn parse_list(text: &str) -> Result<Vec<Self>, TypeError> {
+        entries(text).take(MAX_ATTRIBUTES + 1).collect()
     }
 
     /// An attribute whose type, if it has a `base`, is a database's own.
@@ -118,7 +123,7 @@ fn check_name(name: &str) -> Result<(), String> {
 }
 
 /// Reads a list such as `a int, "b c" numeric(10,2)`.
-pub(super) fn parse_list(text: &str) -> impl Iterator<Item = Result<Attribute, TypeError>> {
+fn entries(text: &str) -> impl Iterator<Item = Result<Attribute, TypeError>> {
     split_list(text).map(|span| {
         let refuse = |message: &str, span, hint: &str| TypeError(point_at(message, text, span, hint));
         let entry = text[span.clone()].trim_start();

@@ -1,6 +1,7 @@
 //! Event types. An [`EventType`] is valid by construction, and equal definitions have equal versions.
 
 mod attribute;
+mod inherit;
 mod sql_type;
 
 use std::{collections::HashMap, fmt, sync::Arc};
@@ -21,7 +22,7 @@ const MAX_NAME_BYTES: usize = 255;
 /// The most attributes of a type: the widest table, with its old values too, has 3,201.
 const MAX_ATTRIBUTES: usize = 4096;
 
-/// One version of a type: a name, typed attributes and optionally a key. It is cheap to clone.
+/// One version of a type: a name, typed attributes, and optionally a key and a supertype. It is cheap to clone.
 ///
 /// ```
 /// # use tidings_model::EventType;
@@ -38,12 +39,17 @@ pub struct EventType(Arc<Validated>);
 #[error("{0}")]
 pub struct TypeError(String);
 
-#[derive(Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 struct Definition {
     name: String,
     attributes: Vec<Attribute>,
     #[serde(default, deserialize_with = "null_as_empty")]
     key: Vec<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    extends: Option<String>,
+    /// The supertype's own supertypes, nearest first.
+    #[serde(default, deserialize_with = "null_as_empty", skip_serializing_if = "Vec::is_empty")]
+    ancestors: Vec<String>,
 }
 
 struct Validated {
@@ -56,13 +62,12 @@ struct Validated {
 impl EventType {
     /// A type with these attributes, keyed by those that `key` names.
     pub fn new(name: &str, attributes: Vec<Attribute>, key: Vec<String>) -> Result<Self, TypeError> {
-        Definition { name: name.into(), attributes, key }.try_into()
+        Definition { name: name.into(), attributes, key, extends: None, ancestors: Vec::new() }.try_into()
     }
 
     /// A type whose attributes are written as in SQL: `a int, b text`.
     pub fn parse(name: &str, attributes: &str, key: &[&str]) -> Result<Self, TypeError> {
-        let attributes = attribute::parse_list(attributes).take(MAX_ATTRIBUTES + 1).collect::<Result<_, _>>()?;
-        Self::new(name, attributes, key.iter().map(|&name| name.into()).collect())
+        Self::new(name, Attribute::parse_list(attributes)?, key.iter().map(|&name| name.into()).collect())
     }
 
     /// The type's name.
@@ -78,11 +83,6 @@ impl EventType {
     /// The names of the attributes that form its key; none if it has no key.
     pub fn key(&self) -> &[String] {
         &self.0.definition.key
-    }
-
-    /// Whether its events reach the subscribers of the type of this name.
-    pub fn is_a(&self, type_name: &str) -> bool {
-        self.name() == type_name
     }
 
     /// The hash of its definition.
@@ -104,6 +104,9 @@ impl EventType {
             .collect();
         if self.key() != earlier.key() {
             breaks.push(format!("changes the key from {:?} to {:?}", earlier.key(), self.key()));
+        }
+        if let Some(left) = earlier.supertypes().find(|supertype| !self.is_a(supertype)) {
+            breaks.push(format!("no longer extends {left}"));
         }
         if breaks.is_empty() {
             return Ok(());
@@ -130,11 +133,9 @@ impl TryFrom<Definition> for EventType {
     type Error = TypeError;
 
     fn try_from(definition: Definition) -> Result<Self, TypeError> {
-        let Definition { name, attributes, key } = &definition;
-        if name.is_empty() || name.len() > MAX_NAME_BYTES || name.contains(char::is_control) {
-            let rule = format!("a name has 1 to {MAX_NAME_BYTES} bytes and no control characters");
-            return Err(TypeError(format!("{} cannot name a type: {rule}", quote(name))));
-        }
+        let Definition { name, attributes, key, .. } = &definition;
+        check_name(name)?;
+        inherit::check_line(&definition)?;
         if attributes.len() > MAX_ATTRIBUTES {
             return Err(TypeError(format!("type {name} has more than {MAX_ATTRIBUTES} attributes")));
         }
@@ -162,6 +163,14 @@ impl TryFrom<Definition> for EventType {
         let version = VersionId(digest.iter().take(8).fold(0, |id, &byte| id << 8 | u64::from(byte)));
         Ok(Self(Arc::new(Validated { definition, version, places, key_places })))
     }
+}
+
+fn check_name(name: &str) -> Result<(), TypeError> {
+    if name.is_empty() || name.len() > MAX_NAME_BYTES || name.contains(char::is_control) {
+        let rule = format!("a name has 1 to {MAX_NAME_BYTES} bytes and no control characters");
+        return Err(TypeError(format!("{} cannot name a type: {rule}", quote(name))));
+    }
+    Ok(())
 }
 
 /// What to tell someone who wrote `wrong` for one of `attributes`.

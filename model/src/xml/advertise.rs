@@ -1,4 +1,5 @@
 //! Types in XML: `<advertise>` with an `<att>` for each attribute and a `<key>` for each part of the key.
+//! A subtype has `extends`.
 
 use super::{
     document::{Document, Element},
@@ -39,7 +40,7 @@ pub fn write_advertisements(list: &[Advertisement], out: &mut Vec<u8>) {
         match advertisement {
             Advertisement::Unadvertise(name) => tag(out, "<unadvertise", &[("type", Some(name))], "/>"),
             Advertisement::Advertise(event_type) => {
-                tag(out, "<advertise", &[("type", Some(event_type.name()))], ">");
+                tag(out, "<advertise", &[("type", Some(event_type.name())), ("extends", event_type.extends())], ">");
                 for attribute in event_type.attributes() {
                     let (name, type_name) = (Some(attribute.name()), Some(attribute.type_name()));
                     tag(out, "<att", &[("name", name), ("type", type_name), ("base", attribute.base.as_deref())], "/>");
@@ -59,10 +60,12 @@ fn read_next(document: &mut Document<'_>) -> Result<Option<Advertisement>, Input
     if !matches!(message.name.as_str(), "advertise" | "unadvertise") {
         return Err(message.unexpected("<advertise> or <unadvertise>"));
     }
-    let name = only_property(&message, "type")?;
     if message.name == "unadvertise" {
+        let name = only_property(&message, "type")?;
         return expect_empty(document).map(|()| Some(Advertisement::Unadvertise(name.into())));
     }
+    let [name, extends] = message.properties(["type", "extends"])?;
+    let name = name.ok_or_else(|| message.lacks("type"))?;
     let (mut attributes, mut key) = (Vec::new(), Vec::new());
     while let Some(child) = document.child()? {
         match child.name.as_str() {
@@ -77,7 +80,11 @@ fn read_next(document: &mut Document<'_>) -> Result<Option<Advertisement>, Input
         }
         expect_empty(document)?;
     }
-    Ok(Some(Advertisement::Advertise(EventType::new(name, attributes, key).map_err(InputError::new)?)))
+    let event_type = EventType::new(name, attributes, key).and_then(|own| match extends {
+        Some(supertype) => own.extending(supertype),
+        None => Ok(own),
+    });
+    Ok(Some(Advertisement::Advertise(event_type.map_err(InputError::new)?)))
 }
 
 fn only_property<'e>(element: &'e Element, key: &str) -> Result<&'e str, InputError> {
