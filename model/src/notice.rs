@@ -27,7 +27,7 @@ pub enum Notice {
     },
     /// Events that the subscription needs are gone.
     Gap(Gap),
-    /// The broker does not hold a source as far as the cursor has read it. Its events follow if it comes back.
+    /// No broker within reach has the source's next events. They follow when one does, and other sources go on.
     #[non_exhaustive]
     Unavailable {
         /// The source.
@@ -91,6 +91,15 @@ impl Notice {
         Self::Unavailable { source }
     }
 
+    /// Tells of a source that several brokers have numbered, each by itself.
+    #[doc(hidden)]
+    pub fn clash(source: SourceName, followed: &str, other: &str) -> Self {
+        let detail = format!(
+            "brokers {followed} and {other} each have a source named {source}; only the events at {followed} are delivered"
+        );
+        Self::Error { detail, source: Some(source), position: None, fatal: false }
+    }
+
     /// Ends a stream.
     #[doc(hidden)]
     pub fn fatal(detail: impl fmt::Display, event: Option<(SourceName, Position)>) -> Self {
@@ -151,7 +160,10 @@ impl fmt::Display for Notice {
             ),
             Self::Gap(gap) => gap.fmt(f),
             Self::Unavailable { source } => {
-                write!(f, "this broker does not hold source {source} up to the cursor; its events follow when it does")
+                write!(
+                    f,
+                    "source {source} is unavailable: no broker within reach has its next events; they follow when one does"
+                )
             }
             Self::Error { detail, source: Some(source), position: Some(position), .. } => {
                 write!(f, "event {} of source {source}: {detail}", position.sequence)
@@ -170,7 +182,7 @@ impl fmt::Display for Gap {
         let cause = match self.cause {
             GapCause::Expired => "have expired",
             GapCause::Damaged => "are damaged on the broker's disk",
-            GapCause::Lost => "are not at this broker",
+            GapCause::Lost => "are at no broker",
         };
         write!(f, " of source {} (incarnation {}) {cause}", self.source, self.incarnation)?;
         f.write_str(if self.skipped { "; skipped" } else { "; to go on without them, set on-gap to skip" })

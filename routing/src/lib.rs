@@ -3,8 +3,13 @@
 //! Nothing here opens a socket or a file, or reads a clock. Each part takes inputs and the time, and gives actions, so
 //! that a broker and the simulation run the same code. Messages between brokers may be lost or reordered.
 
+pub mod fanout;
+pub mod follower;
 pub mod listing;
 mod ring;
 pub mod router;
+pub mod select;
+mod step;
 
 pub use ring::{BrokerName, RENDEZVOUS_WIDTH, Ring};
+pub use step::{Budget, Delivery, Held, Signal, Step};
