@@ -30,6 +30,7 @@ CREATE TABLE tidings.notification_types (
     name text PRIMARY KEY,
     attributes text NOT NULL,
     key text[],
+    extends text,
     publishes text,
     -- The store maintains the columns from here on.
     owner name NOT NULL,

@@ -1,7 +1,7 @@
 -- Writes the rule and the source for tidings.watch. It reads the table's columns from the catalogs, which locks
 -- nothing.
 CREATE OR REPLACE FUNCTION tidings._define_watch(
-    wanted tidings.rules, columns text[], with_old boolean, key text[], publishes text, path name[]
+    wanted tidings.rules, columns text[], with_old boolean, key text[], extends text, publishes text, path name[]
 ) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET quote_all_identifiers = off AS $$
 DECLARE
@@ -55,6 +55,6 @@ BEGIN
         -- A column named tg_op hides the parameter's name.
         'SELECT ' || concat_ws(', ', list, format('lower(%s) AS _op',
             CASE WHEN 'tg_op' IN (SELECT name FROM tidings._columns(target)) THEN '$4' ELSE 'TG_OP' END), old_list),
-        nullif(key, '{}'), publishes, path);
+        nullif(key, '{}'), extends, publishes, path);
 END
 $$;

@@ -5,6 +5,7 @@ DECLARE
     detail text;
     hint text;
 BEGIN
+    PERFORM tidings._check_subtypes(OLD, NEW);
     IF OLD.name <> NEW.name THEN
         UPDATE tidings.rule_notifications SET type = NEW.name WHERE type = OLD.name;
     END IF;

@@ -12,7 +12,11 @@ BEGIN
         RETURN OLD;
     END IF;
     PERFORM tidings._check_name('type', NEW.name);
-    NEW._definition := tidings._define_type(NEW, pg_catalog.current_schemas(false));
+    IF NEW.extends IS NULL THEN
+        NEW._definition := tidings._define_type(NEW, pg_catalog.current_schemas(false));
+    ELSE
+        NEW := tidings._define_subtype(NEW, pg_catalog.current_schemas(false));
+    END IF;
     PERFORM tidings._check_publishes(NEW.name, NEW.publishes, NEW._definition -> 'attributes');
     RETURN NEW;
 EXCEPTION WHEN SQLSTATE 'TD000' OR insufficient_privilege THEN

@@ -2,6 +2,7 @@
 
 mod actions;
 mod errors;
+mod inheritance;
 mod install;
 mod languages;
 mod recipes;
