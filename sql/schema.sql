@@ -151,7 +151,7 @@ COMMENT ON FUNCTION tidings._copy_of() IS 'Called by the adapter';
 
 COMMENT ON FUNCTION tidings._fork(old_incarnation bigint) IS 'Called by the adapter';
 
-COMMENT ON FUNCTION tidings._locate(wanted bigint, OUT sequence bigint, OUT mark bigint, OUT after_tick bigint) IS 'Called by the adapter';
+COMMENT ON FUNCTION tidings._locate(wanted bigint, OUT sequence bigint, OUT mark bigint, OUT after_tick bigint, OUT sealed_at timestamp with time zone) IS 'Called by the adapter';
 
 COMMENT ON FUNCTION tidings._lock_holders(last_byte integer) IS 'Called by the adapter';
 
@@ -160,6 +160,8 @@ COMMENT ON FUNCTION tidings._lock_source() IS 'Called by the adapter';
 COMMENT ON FUNCTION tidings._next_tick(after bigint, known_digest bigint, patience interval, OUT digest bigint, OUT id bigint, OUT first bigint, OUT count bigint, OUT mark bigint) IS 'Called by the adapter';
 
 COMMENT ON FUNCTION tidings._open_batch(tick_id bigint, skip bigint, max_bytes integer) IS 'Called by the adapter';
+
+COMMENT ON FUNCTION tidings._raise_epoch(known bigint) IS 'Called by the adapter';
 
 COMMENT ON FUNCTION tidings._read_source(OUT name text, OUT incarnation bigint, OUT parent bigint, OUT begins_after bigint, OUT acknowledged bigint) IS 'Called by the adapter';
 
@@ -304,6 +306,10 @@ CREATE FUNCTION tidings._check_runs(rule tidings.rules, relation regclass, funct
     LANGUAGE plpgsql
     SET search_path TO 'pg_catalog', 'pg_temp'
 
+CREATE FUNCTION tidings._check_subtypes(earlier tidings.notification_types, changed tidings.notification_types) RETURNS void
+    LANGUAGE plpgsql
+    SET search_path TO 'pg_catalog', 'pg_temp'
+
 CREATE FUNCTION tidings._check_suspension() RETURNS trigger
     LANGUAGE plpgsql
     SET search_path TO 'pg_catalog', 'pg_temp'
@@ -418,15 +424,20 @@ CREATE FUNCTION tidings._defer_truncate(rule tidings.rules, plan tidings._plan, 
     LANGUAGE plpgsql
     SET search_path TO 'pg_catalog', 'pg_temp'
 
-CREATE FUNCTION tidings._define_rule(wanted tidings.rules, type_name text, new_source text, new_key text[], new_publishes text, path name[]) RETURNS void
+CREATE FUNCTION tidings._define_rule(wanted tidings.rules, type_name text, new_source text, new_key text[], new_extends text, new_publishes text, path name[]) RETURNS void
     LANGUAGE plpgsql
     SET search_path TO 'pg_catalog', 'pg_temp'
+
+CREATE FUNCTION tidings._define_subtype(type tidings.notification_types, path name[]) RETURNS tidings.notification_types
+    LANGUAGE plpgsql
+    SET search_path TO 'pg_catalog', 'pg_temp'
+    SET quote_all_identifiers TO 'off'
 
 CREATE FUNCTION tidings._define_type(type tidings.notification_types, path name[]) RETURNS jsonb
     LANGUAGE plpgsql
     SET search_path TO 'pg_catalog', 'pg_temp'
 
-CREATE FUNCTION tidings._define_watch(wanted tidings.rules, columns text[], with_old boolean, key text[], publishes text, path name[]) RETURNS void
+CREATE FUNCTION tidings._define_watch(wanted tidings.rules, columns text[], with_old boolean, key text[], extends text, publishes text, path name[]) RETURNS void
     LANGUAGE plpgsql
     SET search_path TO 'pg_catalog', 'pg_temp'
     SET quote_all_identifiers TO 'off'
@@ -445,7 +456,7 @@ CREATE FUNCTION tidings._drop_compiled(author integer, rule_id integer, triggers
     SET client_min_messages TO 'warning'
 
 CREATE FUNCTION tidings._drop_unused_types(names text[]) RETURNS void
-    LANGUAGE sql
+    LANGUAGE plpgsql
     SET search_path TO 'pg_catalog', 'pg_temp'
 
 CREATE FUNCTION tidings._edit_distance(a text, b text) RETURNS integer
@@ -558,6 +569,10 @@ CREATE FUNCTION tidings._has_star(query text) RETURNS boolean
     LANGUAGE sql IMMUTABLE
     SET search_path TO 'pg_catalog', 'pg_temp'
 
+CREATE FUNCTION tidings._holds(wide jsonb, narrow jsonb) RETURNS boolean
+    LANGUAGE sql IMMUTABLE
+    SET search_path TO 'pg_catalog', 'pg_temp'
+
 CREATE FUNCTION tidings._holds_unsealed(outbox regclass, tick tidings._ticks) RETURNS boolean
     LANGUAGE plpgsql
     SET search_path TO 'pg_catalog', 'pg_temp'
@@ -606,7 +621,7 @@ CREATE FUNCTION tidings._is_suspended(rule tidings.rules) RETURNS boolean
     LANGUAGE sql
     SET search_path TO 'pg_catalog', 'pg_temp'
 
-CREATE FUNCTION tidings._locate(wanted bigint, OUT sequence bigint, OUT mark bigint, OUT after_tick bigint) RETURNS record
+CREATE FUNCTION tidings._locate(wanted bigint, OUT sequence bigint, OUT mark bigint, OUT after_tick bigint, OUT sealed_at timestamp with time zone) RETURNS record
     LANGUAGE plpgsql STABLE SECURITY DEFINER
     SET search_path TO 'pg_catalog', 'pg_temp'
 
@@ -630,6 +645,10 @@ CREATE FUNCTION tidings._may_fire(id integer) RETURNS boolean
     LANGUAGE plpgsql
     SET search_path TO 'pg_catalog', 'pg_temp'
     SET row_security TO 'on'
+
+CREATE FUNCTION tidings._misfit(supertype jsonb, subtype jsonb) RETURNS text
+    LANGUAGE sql IMMUTABLE
+    SET search_path TO 'pg_catalog', 'pg_temp'
 
 CREATE FUNCTION tidings._missing_rights(rule tidings.rules, owner regrole) RETURNS SETOF text
     LANGUAGE sql STABLE
@@ -696,6 +715,12 @@ CREATE FUNCTION tidings._query_of(function oid) RETURNS text
 CREATE FUNCTION tidings._query_types(function oid) RETURNS oid[]
     LANGUAGE sql STABLE
     SET search_path TO 'pg_catalog', 'pg_temp'
+
+CREATE FUNCTION tidings._raise_epoch(known bigint) RETURNS bigint
+    LANGUAGE sql SECURITY DEFINER
+    SET search_path TO 'pg_catalog', 'pg_temp'
+    SET enable_seqscan TO 'off'
+    SET jit TO 'off'
 
 CREATE FUNCTION tidings._rank_triggers(relation regclass) RETURNS void
     LANGUAGE plpgsql
@@ -933,7 +958,7 @@ CREATE FUNCTION tidings.grant_author(role regrole) RETURNS void
     LANGUAGE plpgsql STRICT
     SET search_path TO 'pg_catalog', 'pg_temp'
 
-CREATE FUNCTION tidings.notify_when(type text DEFAULT NULL::text, relation text DEFAULT NULL::text, event text DEFAULT NULL::text, source text DEFAULT NULL::text, condition text DEFAULT NULL::text, key text[] DEFAULT NULL::text[], name text DEFAULT NULL::text, enabled boolean DEFAULT NULL::boolean, priority integer DEFAULT 0, active_during tstzrange DEFAULT NULL::tstzrange, action text DEFAULT NULL::text, action_timing text DEFAULT 'before'::text, on_error text DEFAULT 'abort'::text, on_replica boolean DEFAULT false, publishes text DEFAULT NULL::text) RETURNS void
+CREATE FUNCTION tidings.notify_when(type text DEFAULT NULL::text, relation text DEFAULT NULL::text, event text DEFAULT NULL::text, source text DEFAULT NULL::text, condition text DEFAULT NULL::text, key text[] DEFAULT NULL::text[], name text DEFAULT NULL::text, enabled boolean DEFAULT NULL::boolean, priority integer DEFAULT 0, active_during tstzrange DEFAULT NULL::tstzrange, action text DEFAULT NULL::text, action_timing text DEFAULT 'before'::text, on_error text DEFAULT 'abort'::text, on_replica boolean DEFAULT false, publishes text DEFAULT NULL::text, extends text DEFAULT NULL::text) RETURNS void
     LANGUAGE plpgsql
 
 CREATE FUNCTION tidings.resume(relation regclass) RETURNS void
@@ -954,7 +979,7 @@ CREATE FUNCTION tidings.suspend(relation regclass) RETURNS void
 CREATE FUNCTION tidings.unwatch(relation text, if_exists boolean DEFAULT false) RETURNS void
     LANGUAGE plpgsql
 
-CREATE FUNCTION tidings.watch(relation text, type text DEFAULT NULL::text, columns text[] DEFAULT NULL::text[], old boolean DEFAULT false, key text[] DEFAULT NULL::text[], enabled boolean DEFAULT NULL::boolean, priority integer DEFAULT 0, active_during tstzrange DEFAULT NULL::tstzrange, action text DEFAULT NULL::text, action_timing text DEFAULT 'before'::text, on_error text DEFAULT 'abort'::text, on_replica boolean DEFAULT false, publishes text DEFAULT NULL::text) RETURNS void
+CREATE FUNCTION tidings.watch(relation text, type text DEFAULT NULL::text, columns text[] DEFAULT NULL::text[], old boolean DEFAULT false, key text[] DEFAULT NULL::text[], enabled boolean DEFAULT NULL::boolean, priority integer DEFAULT 0, active_during tstzrange DEFAULT NULL::tstzrange, action text DEFAULT NULL::text, action_timing text DEFAULT 'before'::text, on_error text DEFAULT 'abort'::text, on_replica boolean DEFAULT false, publishes text DEFAULT NULL::text, extends text DEFAULT NULL::text) RETURNS void
     LANGUAGE plpgsql
 
 CREATE INDEX _outbox_0_xid_serial_idx ON tidings._outbox_0 USING btree (xid, serial);
@@ -1133,6 +1158,7 @@ CREATE TABLE tidings._ticks (
     next_slot smallint NOT NULL,
     snapshot pg_snapshot NOT NULL,
     acknowledged bigint DEFAULT 0 NOT NULL,
+    epoch bigint DEFAULT 0 NOT NULL,
     cleaned_tick bigint DEFAULT 0 NOT NULL,
     rotated_at timestamp with time zone DEFAULT now() NOT NULL
 )
@@ -1151,6 +1177,7 @@ CREATE TABLE tidings._ticks_0 (
     next_slot smallint NOT NULL,
     snapshot pg_snapshot NOT NULL,
     acknowledged bigint DEFAULT 0 NOT NULL,
+    epoch bigint DEFAULT 0 NOT NULL,
     cleaned_tick bigint DEFAULT 0 NOT NULL,
     rotated_at timestamp with time zone DEFAULT now() NOT NULL
 );
@@ -1168,6 +1195,7 @@ CREATE TABLE tidings._ticks_1 (
     next_slot smallint NOT NULL,
     snapshot pg_snapshot NOT NULL,
     acknowledged bigint DEFAULT 0 NOT NULL,
+    epoch bigint DEFAULT 0 NOT NULL,
     cleaned_tick bigint DEFAULT 0 NOT NULL,
     rotated_at timestamp with time zone DEFAULT now() NOT NULL
 );
@@ -1185,6 +1213,7 @@ CREATE TABLE tidings._ticks_2 (
     next_slot smallint NOT NULL,
     snapshot pg_snapshot NOT NULL,
     acknowledged bigint DEFAULT 0 NOT NULL,
+    epoch bigint DEFAULT 0 NOT NULL,
     cleaned_tick bigint DEFAULT 0 NOT NULL,
     rotated_at timestamp with time zone DEFAULT now() NOT NULL
 );
@@ -1199,6 +1228,7 @@ CREATE TABLE tidings.notification_types (
     name text NOT NULL,
     attributes text NOT NULL,
     key text[],
+    extends text,
     publishes text,
     owner name NOT NULL,
     _author integer NOT NULL,
@@ -1412,6 +1442,8 @@ REVOKE ALL ON FUNCTION tidings._check_rule() FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION tidings._check_runs(rule tidings.rules, relation regclass, function regprocedure, path name[]) FROM PUBLIC;
 
+REVOKE ALL ON FUNCTION tidings._check_subtypes(earlier tidings.notification_types, changed tidings.notification_types) FROM PUBLIC;
+
 REVOKE ALL ON FUNCTION tidings._check_suspension() FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION tidings._check_table(rule_name text, relation regclass) FROM PUBLIC;
@@ -1466,11 +1498,13 @@ REVOKE ALL ON FUNCTION tidings._current_queries(rule tidings.rules) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION tidings._defer_truncate(rule tidings.rules, plan tidings._plan, test text, settings text) FROM PUBLIC;
 
-REVOKE ALL ON FUNCTION tidings._define_rule(wanted tidings.rules, type_name text, new_source text, new_key text[], new_publishes text, path name[]) FROM PUBLIC;
+REVOKE ALL ON FUNCTION tidings._define_rule(wanted tidings.rules, type_name text, new_source text, new_key text[], new_extends text, new_publishes text, path name[]) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION tidings._define_subtype(type tidings.notification_types, path name[]) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION tidings._define_type(type tidings.notification_types, path name[]) FROM PUBLIC;
 
-REVOKE ALL ON FUNCTION tidings._define_watch(wanted tidings.rules, columns text[], with_old boolean, key text[], publishes text, path name[]) FROM PUBLIC;
+REVOKE ALL ON FUNCTION tidings._define_watch(wanted tidings.rules, columns text[], with_old boolean, key text[], extends text, publishes text, path name[]) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION tidings._describe(query text, path name[]) FROM PUBLIC;
 
@@ -1532,6 +1566,8 @@ REVOKE ALL ON FUNCTION tidings._guard_tables() FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION tidings._has_star(query text) FROM PUBLIC;
 
+REVOKE ALL ON FUNCTION tidings._holds(wide jsonb, narrow jsonb) FROM PUBLIC;
+
 REVOKE ALL ON FUNCTION tidings._holds_unsealed(outbox regclass, tick tidings._ticks) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION tidings._indent(lines text[]) FROM PUBLIC;
@@ -1554,7 +1590,7 @@ REVOKE ALL ON FUNCTION tidings._is_spent(id integer) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION tidings._is_suspended(rule tidings.rules) FROM PUBLIC;
 
-REVOKE ALL ON FUNCTION tidings._locate(wanted bigint, OUT sequence bigint, OUT mark bigint, OUT after_tick bigint) FROM PUBLIC;
+REVOKE ALL ON FUNCTION tidings._locate(wanted bigint, OUT sequence bigint, OUT mark bigint, OUT after_tick bigint, OUT sealed_at timestamp with time zone) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION tidings._lock_holders(last_byte integer) FROM PUBLIC;
 
@@ -1565,6 +1601,8 @@ REVOKE ALL ON FUNCTION tidings._lock_store() FROM PUBLIC;
 REVOKE ALL ON FUNCTION tidings._lost_part(rule tidings.rules) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION tidings._may_fire(id integer) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION tidings._misfit(supertype jsonb, subtype jsonb) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION tidings._missing_rights(rule tidings.rules, owner regrole) FROM PUBLIC;
 
@@ -1587,6 +1625,8 @@ REVOKE ALL ON FUNCTION tidings._parse_event(rule tidings.rules, OUT operations t
 REVOKE ALL ON FUNCTION tidings._query_of(function oid) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION tidings._query_types(function oid) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION tidings._raise_epoch(known bigint) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION tidings._rank_triggers(relation regclass) FROM PUBLIC;
 
@@ -1696,7 +1736,7 @@ REVOKE ALL ON FUNCTION tidings.grant_adapter(role regrole) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION tidings.grant_author(role regrole) FROM PUBLIC;
 
-REVOKE ALL ON FUNCTION tidings.notify_when(type text, relation text, event text, source text, condition text, key text[], name text, enabled boolean, priority integer, active_during tstzrange, action text, action_timing text, on_error text, on_replica boolean, publishes text) FROM PUBLIC;
+REVOKE ALL ON FUNCTION tidings.notify_when(type text, relation text, event text, source text, condition text, key text[], name text, enabled boolean, priority integer, active_during tstzrange, action text, action_timing text, on_error text, on_replica boolean, publishes text, extends text) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION tidings.resume(relation regclass) FROM PUBLIC;
 
@@ -1708,4 +1748,4 @@ REVOKE ALL ON FUNCTION tidings.suspend(relation regclass) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION tidings.unwatch(relation text, if_exists boolean) FROM PUBLIC;
 
-REVOKE ALL ON FUNCTION tidings.watch(relation text, type text, columns text[], old boolean, key text[], enabled boolean, priority integer, active_during tstzrange, action text, action_timing text, on_error text, on_replica boolean, publishes text) FROM PUBLIC;
+REVOKE ALL ON FUNCTION tidings.watch(relation text, type text, columns text[], old boolean, key text[], enabled boolean, priority integer, active_during tstzrange, action text, action_timing text, on_error text, on_replica boolean, publishes text, extends text) FROM PUBLIC;

@@ -12,9 +12,9 @@ use std::{
 use parking_lot::Mutex;
 use serde::de::IgnoredAny;
 use tidings_model::{
-    EventType, Mark, Position, Refusal, RefusalCode, SourceKind, SourceName, VersionId,
+    EventType, Mark, Position, Refusal, RefusalCode, SourceKind, SourceName, Timestamp, VersionId,
     record::{self, MAX_EVENT_BYTES, Record},
-    wire::{Begin, CLAIM_LEASE, Head, Offer},
+    wire::{Begin, CLAIM_LEASE, Claimed, Head, Offer},
 };
 
 use crate::{
@@ -79,14 +79,18 @@ impl Claims {
 }
 
 impl Claim {
-    /// Takes `source`, and gives the end of its log once all that an earlier holder sent is on disk.
-    pub(crate) async fn take(node: &Arc<Node>, source: SourceName) -> Result<(Self, Option<Head>), Refusal> {
+    /// Takes `source`, and tells what there is of it once all that an earlier holder sent is on disk.
+    pub(crate) async fn take(node: &Arc<Node>, source: SourceName) -> Result<(Self, Claimed), Refusal> {
         let holder = node.claims.take(&source)?;
         let claim = Self { node: node.clone(), source, holder, log: None, promises: HashMap::new() };
-        let Some(source) = node.sources.get(&claim.source) else { return Ok((claim, None)) };
-        source.admit(SourceKind::Database)?;
-        let Tip { sequence, mark, .. } = source.current().settle().await?;
-        Ok((claim, Some(Head { position: source.current().position(sequence), mark })))
+        let mut claimed = Claimed { head: None, epoch: 0, others: Vec::new() };
+        if let Some(source) = node.sources.get(&claim.source) {
+            source.admit(SourceKind::Database)?;
+            let Tip { sequence, mark, .. } = source.current().settle().await?;
+            claimed.head = Some(Head { position: source.current().position(sequence), mark });
+            claimed.epoch = claimed.epoch.max(source.epoch);
+        }
+        Ok((claim, claimed))
     }
 
     /// The holder has been heard from. Until [`Self::listen`], nobody can take the source from it.
@@ -109,44 +113,48 @@ impl Claim {
     }
 
     /// Settles which log the appends go to, as [`Begin`] describes.
-    pub(crate) async fn begin(
-        &mut self,
-        Begin { after: Head { position, mark }, parent, numbered }: Begin,
-    ) -> Result<(), Refusal> {
-        if position.sequence.max(parent.map_or(0, |parent| parent.sequence)) > Position::MAX_SEQUENCE {
-            return Err(Refusal::new(RefusalCode::Invalid, "a sequence number is out of range"));
+    pub(crate) async fn begin(&mut self, begin: Begin) -> Result<(), Refusal> {
+        let Begin { after: Head { position, mark }, sealed, parent, numbered, epoch } = begin;
+        if position.sequence.max(parent.map_or(0, |parent| parent.sequence)).max(epoch) > Position::MAX_SEQUENCE {
+            return Err(Refusal::new(RefusalCode::Invalid, "a sequence number or epoch is out of range"));
         }
         let (node, name) = (&self.node, self.source.clone());
-        let source = node.sources.get(&name);
-        let current = source.as_ref().map(|source| source.current().clone());
-        let tip = match &current {
-            Some(log) => Some(log.settle().await?),
-            None => None,
+        // Readers take this time as proof that the events before are older. Appends never get an earlier one.
+        let time = if position.sequence == 0 { Timestamp::EPOCH } else { sealed.min(Timestamp::now()) };
+        let start = Tip { sequence: position.sequence, mark, time };
+        let earlier = node.sources.get(&name);
+        let tip = match &earlier {
+            Some(source) => source.admit(SourceKind::Database).map(|()| source.current().settle())?.await?,
+            None => start,
         };
-        let log = match current.zip(tip) {
-            Some((log, tip)) if log.incarnation == position.incarnation => {
-                if position.sequence > tip.sequence {
-                    source.map_or(Ok(()), |source| source.admit(SourceKind::Database))?;
-                    tracing::warn!("source {name} no longer has events {} to {}", tip.sequence + 1, position.sequence);
-                    let (skipping, tip) = (log.clone(), Tip { sequence: position.sequence, mark, ..tip });
-                    blocking(node, move |_| skipping.skip_to(tip)).await?;
-                } else if (position.sequence, mark) != (tip.sequence, tip.mark) {
+        let (log, is_break) = match earlier.map(|source| source.current().clone()) {
+            Some(log) if log.incarnation == position.incarnation => {
+                let skips = start.sequence > tip.sequence;
+                if skips {
+                    tracing::info!("the log of source {name} skips events {} to {}", tip.sequence + 1, start.sequence);
+                    let (skipping, start) = (log.clone(), Tip { time: time.max(tip.time), ..start });
+                    blocking(node, move |_| skipping.skip_to(start)).await?;
+                } else if (start.sequence, mark) != (tip.sequence, tip.mark) {
                     let detail =
                         format!("the broker has another history of source {name}, up to event {}", tip.sequence);
                     return Err(Refusal::new(RefusalCode::Forked, detail));
                 }
-                log
+                blocking(node, move |node| node.sources.raise_epoch(&name, epoch)).await?;
+                (log, skips)
             }
             earlier => {
-                let source = blocking(node, move |node| node.sources.begin(&name, position, mark, parent)).await?;
+                let start = (position.incarnation, start);
+                let source = blocking(node, move |node| node.sources.begin(&name, epoch, start, parent)).await?;
                 if earlier.is_some() {
                     tracing::warn!("source {} goes on as incarnation {}", self.source, position.incarnation);
                 }
-                source.current().clone()
+                (source.current().clone(), earlier.is_some())
             }
         };
         log.set_numbered(numbered);
-        node.disk.feed.interrupt();
+        if is_break {
+            node.disk.feed.interrupt();
+        }
         self.log = Some(log);
         Ok(())
     }

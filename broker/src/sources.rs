@@ -110,34 +110,41 @@ impl Sources {
     /// The source that the broker numbers under this name, made if need be. It blocks.
     pub(crate) fn get_or_create(&self, name: &SourceName, kind: SourceKind) -> Result<Arc<Source>, Refusal> {
         let _changing = self.changing.lock();
-        let start = Position { incarnation: Incarnation::random(), sequence: 0 };
-        self.get(name).map_or_else(|| self.extend(name, kind, start, Mark(0), None), Ok)
+        let start = (Incarnation::random(), Tip { sequence: 0, mark: Mark(0), time: Timestamp::EPOCH });
+        self.get(name).map_or_else(|| self.extend(name, kind, 0, start, None), Ok)
     }
 
     /// Makes a new incarnation of a database its current one. Its first event will follow `start`. It blocks.
     pub(crate) fn begin(
         &self,
         name: &SourceName,
-        start: Position,
-        mark: Mark,
+        epoch: u64,
+        start: (Incarnation, Tip),
         parent: Option<Position>,
     ) -> Result<Arc<Source>, Refusal> {
         let _changing = self.changing.lock();
-        self.extend(name, SourceKind::Database, start, mark, parent)
+        self.extend(name, SourceKind::Database, epoch, start, parent)
+    }
+
+    /// Records that a database goes on in its current incarnation under a new epoch. It blocks.
+    pub(crate) fn raise_epoch(&self, name: &SourceName, epoch: u64) -> Result<(), Refusal> {
+        let _changing = self.changing.lock();
+        let behind = self.get(name).filter(|source| source.epoch < epoch);
+        behind.map_or(Ok(()), |source| self.save(name, Source { epoch, ..Source::clone(&source) }).map(drop))
     }
 
     fn extend(
         &self,
         name: &SourceName,
         kind: SourceKind,
-        start: Position,
-        mark: Mark,
+        epoch: u64,
+        (incarnation, tip): (Incarnation, Tip),
         parent: Option<Position>,
     ) -> Result<Arc<Source>, Refusal> {
         self.disk.health.check()?;
         let (epoch, mut line) = match self.get(name) {
-            Some(source) => source.admit(kind).map(|()| (source.epoch, source.line.clone()))?,
-            None if self.by_name.read().len() < MAX_SOURCES => (0, Vec::new()),
+            Some(source) => source.admit(kind).map(|()| (source.epoch.max(epoch), source.line.clone()))?,
+            None if self.by_name.read().len() < MAX_SOURCES => (epoch, Vec::new()),
             None => {
                 return Err(Refusal::new(
                     RefusalCode::TooLarge,
@@ -145,20 +152,26 @@ impl Sources {
                 ));
             }
         };
-        if let Some(owner) = self.logs().iter().find(|log| log.incarnation == start.incarnation) {
-            let detail = format!("incarnation {} already belongs to source {}", start.incarnation, owner.source);
+        if let Some(owner) = self.logs().iter().find(|log| log.incarnation == incarnation) {
+            let detail = format!("incarnation {incarnation} already belongs to source {}", owner.source);
             return Err(Refusal::new(RefusalCode::Forked, detail));
         }
-        let tip = Tip { sequence: start.sequence, mark, time: Timestamp::EPOCH };
-        let log = Log::create(&self.disk, name.clone(), start.incarnation, tip)
+        let log = Log::create(&self.disk, name.clone(), incarnation, tip)
             .map_err(|cause| self.disk.health.fail(format!("a new log for source {name}"), cause))?;
         line.push(Stretch { log, parent });
+        self.save(name, Source { kind, epoch, line })
+    }
 
+    fn save(&self, name: &SourceName, source: Source) -> Result<Arc<Source>, Refusal> {
         let stored =
             |Stretch { log, parent }: &Stretch| StoredStretch { start: log.position(log.start), parent: *parent };
-        let stored = StoredSource { kind, epoch, incarnations: line.iter().map(stored).collect() };
+        let stored = StoredSource {
+            kind: source.kind,
+            epoch: source.epoch,
+            incarnations: source.line.iter().map(stored).collect(),
+        };
         self.disk.store.write(|transaction| store::put(transaction, SOURCES, name, &stored))?;
-        let source = Arc::new(Source { kind, epoch, line });
+        let source = Arc::new(source);
         self.by_name.write().insert(name.clone(), source.clone());
         Ok(source)
     }

@@ -8,7 +8,7 @@ use crate::Failure;
 /// Where the broker is.
 #[derive(clap::Args)]
 pub struct BrokerArgs {
-    /// A broker's URL; give several to fall back on the others
+    /// A broker's URL; give several of one network to move on when one fails
     #[arg(
         long = "broker",
         value_name = "URL",

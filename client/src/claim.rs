@@ -7,14 +7,15 @@
 use std::collections::VecDeque;
 
 use bytes::Bytes;
-pub use tidings_model::wire::{Begin, Head, Offer};
+pub use tidings_model::wire::{Begin, Claimed, Head, Holder, Kept, Offer};
 use tidings_model::{
     EventType, Mark,
     wire::{self, Request, Response},
 };
 
 use crate::{
-    Client, Error,
+    Error,
+    brokers::Brokers,
     connection::{Connection, Exchange},
 };
 
@@ -23,10 +24,13 @@ const MAX_IN_FLIGHT: usize = 256;
 /// How many bytes they may have, unless it is a single append.
 const MAX_IN_FLIGHT_BYTES: usize = 4 << 20;
 
+/// Makes claims at one of several brokers: the same each time, until it fails.
+pub struct Claimant(Brokers);
+
 /// The sole right to append to one source. Dropping it gives that up.
 pub struct Claim {
     connection: Connection,
-    head: Option<Head>,
+    claimed: Claimed,
     /// The mark of the last record sent.
     mark: Mark,
     in_flight: VecDeque<(Exchange, usize)>,
@@ -34,22 +38,38 @@ pub struct Claim {
     acknowledged: u64,
 }
 
-impl Client {
-    /// Claims `source`. It is refused as [held](crate::RefusalCode::Held) while another holder is alive.
-    #[doc(hidden)]
+impl Claimant {
+    /// It connects to nothing yet.
+    pub fn new(urls: impl IntoIterator<Item = impl AsRef<str>>) -> Result<Self, Error> {
+        Brokers::parse(urls).map(Self)
+    }
+
+    /// Claims `source`. It is refused as [held](crate::RefusalCode::Held) while another holder is alive at any broker.
     pub async fn claim(&self, source: &str) -> Result<Claim, Error> {
-        let connection = self.dial(wire::CLAIM_LEASE / 3).await?;
-        let Response::Claimed(head) = connection.call(Request::Claim(source.parse()?), Bytes::new()).await? else {
+        let connection = self.0.dial(wire::CLAIM_LEASE / 3).await?;
+        let Response::Claimed(claimed) = connection.call(Request::Claim(source.parse()?), Bytes::new()).await? else {
             return Err(Error::unexpected());
         };
-        Ok(Claim { connection, head, mark: Mark(0), in_flight: VecDeque::new(), in_flight_bytes: 0, acknowledged: 0 })
+        Ok(Claim {
+            connection,
+            claimed,
+            mark: Mark(0),
+            in_flight: VecDeque::new(),
+            in_flight_bytes: 0,
+            acknowledged: 0,
+        })
+    }
+
+    /// The address of the broker that has the claim.
+    pub fn broker(&self) -> &str {
+        self.0.current()
     }
 }
 
 impl Claim {
-    /// How far the broker had the source, on disk, when it was claimed; none if it had never seen it.
-    pub fn head(&self) -> Option<Head> {
-        self.head
+    /// What the brokers had of the source when it was claimed.
+    pub fn claimed(&self) -> &Claimed {
+        &self.claimed
     }
 
     /// Says where the source goes on. It may be called again after a refusal as [forked](crate::RefusalCode::Forked).

@@ -16,7 +16,7 @@ use tidings_model::{
 };
 use tokio::{sync::Mutex, time::Instant};
 
-use crate::{Advertise, Error, Publisher, Subscribe, connection::Connection, handshake::Endpoint};
+use crate::{Advertise, Error, Publisher, Subscribe, brokers::Brokers, connection::Connection};
 
 /// How long a request is tried again while no broker answers. Brokers keep a retry's key for much longer.
 const RETRY_FOR: Duration = Duration::from_secs(30);
@@ -26,7 +26,7 @@ const RETRY_FOR: Duration = Duration::from_secs(30);
 pub struct Client(Arc<Shared>);
 
 struct Shared {
-    endpoints: Vec<Endpoint>,
+    brokers: Brokers,
     connection: Mutex<Option<Connection>>,
     /// With the counter, this makes each publish's key unique.
     id: u64,
@@ -42,11 +42,13 @@ impl Client {
         Self::connect_any([url]).await
     }
 
-    /// Connects to the first of `urls` that answers, now and whenever the connection is lost.
+    /// Connects to the first of `urls` that answers. They should be brokers of one network.
+    ///
+    /// When that one closes the connection or is silent for 3 seconds, the client moves to the next that answers, and
+    /// stays there. Subscriptions go on from their cursors, and unanswered requests are sent again.
     pub async fn connect_any(urls: impl IntoIterator<Item = impl AsRef<str>>) -> Result<Self, Error> {
-        let endpoints = urls.into_iter().map(|url| Endpoint::parse(url.as_ref())).collect::<Result<_, _>>()?;
-        let (id, publishes) = (Incarnation::random().0, AtomicU64::new(0));
-        let client = Self(Arc::new(Shared { endpoints, connection: Mutex::new(None), id, publishes }));
+        let (brokers, id) = (Brokers::parse(urls)?, Incarnation::random().0);
+        let client = Self(Arc::new(Shared { brokers, connection: Mutex::new(None), id, publishes: AtomicU64::new(0) }));
         client.connection().await?;
         Ok(client)
     }
@@ -103,7 +105,11 @@ impl Client {
                 Err(error) if error.is_transient() => {
                     if Instant::now() >= *deadline.get_or_insert_with(|| Instant::now() + RETRY_FOR) {
                         // A caller must not conclude that a request which once went out was not carried out.
-                        return Err(if sent { Error::Disconnected } else { error });
+                        return Err(match error {
+                            Error::Refused(refusal) => Error::Unavailable(refusal),
+                            _ if sent => Error::Disconnected,
+                            error => error,
+                        });
                     }
                     backoff.pause().await;
                 }
@@ -117,20 +123,12 @@ impl Client {
         let mut shared = self.0.connection.lock().await;
         match shared.as_ref().filter(|connection| !connection.is_closed()) {
             Some(connection) => Ok(connection.clone()),
-            None => Ok(shared.insert(self.dial(wire::PING_INTERVAL).await?).clone()),
+            None => Ok(shared.insert(self.0.brokers.dial(wire::PING_INTERVAL).await?).clone()),
         }
     }
 
-    /// A new connection to the first broker that answers.
-    pub(crate) async fn dial(&self, ping_interval: Duration) -> Result<Connection, Error> {
-        let mut last_error = Error::Url("no broker's URL was given".into());
-        for endpoint in &self.0.endpoints {
-            match endpoint.connect().await {
-                Ok((socket, input)) => return Ok(Connection::start(socket, input, ping_interval)),
-                Err(error) => last_error = error,
-            }
-        }
-        Err(last_error)
+    pub(crate) fn brokers(&self) -> &Brokers {
+        &self.0.brokers
     }
 
     pub(crate) fn retry_key(&self) -> IdempotencyKey {
@@ -140,7 +138,7 @@ impl Client {
 
 impl fmt::Debug for Client {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("Client").field(&self.0.endpoints).finish()
+        f.debug_tuple("Client").field(&self.0.brokers).finish()
     }
 }
 

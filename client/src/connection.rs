@@ -7,7 +7,7 @@ use std::{collections::HashMap, io, sync::Arc, time::Duration};
 
 use bytes::{Bytes, BytesMut};
 use parking_lot::Mutex;
-use tidings_model::wire::{self, Frame, Request, Response};
+use tidings_model::wire::{Frame, Request, Response};
 use tokio::{
     io::{AsyncReadExt, AsyncWriteExt, BufWriter},
     net::{
@@ -20,8 +20,13 @@ use tokio::{
 
 use crate::Error;
 
-/// A broker that has missed this many pings is taken for dead.
-const MISSED_PINGS: u32 = 3;
+/// How each side shows that it is alive.
+pub(crate) struct Pulse {
+    /// How long the client may have nothing to say before it sends a ping.
+    pub(crate) ping_interval: Duration,
+    /// A broker that sends no byte for this long is taken for dead. One that is slow to answer still pings.
+    pub(crate) silence: Duration,
+}
 
 /// The socket closes when the last clone, and the last exchange, is dropped.
 #[derive(Clone)]
@@ -47,18 +52,25 @@ struct Routes {
 }
 
 impl Connection {
-    pub(crate) fn start(socket: TcpStream, input: BytesMut, ping_interval: Duration) -> Self {
-        let (outgoing, to_send) = mpsc::unbounded_channel();
+    /// If the connection breaks, `on_failure` is called before any exchange learns of it.
+    pub(crate) fn start(
+        socket: TcpStream,
+        input: BytesMut,
+        pulse: Pulse,
+        on_failure: impl FnOnce() + Send + 'static,
+    ) -> Self {
+        let (outgoing, mut to_send) = mpsc::unbounded_channel();
         let routes = Arc::<Mutex<Routes>>::default();
         let shared = routes.clone();
         tokio::spawn(async move {
             let (reader, writer) = socket.into_split();
             let ended = tokio::select! {
-                ended = read(reader, input, &shared) => ended,
-                ended = write(writer, to_send, ping_interval) => ended,
+                ended = read(reader, input, &shared, pulse.silence) => ended,
+                ended = write(writer, &mut to_send, pulse.ping_interval) => ended,
             };
             if let Err(error) = ended {
                 tracing::debug!("the connection to the broker ended: {error}");
+                on_failure();
             }
             *shared.lock() = Routes { closed: true, ..Routes::default() };
         });
@@ -118,7 +130,12 @@ impl Drop for Exchange {
     }
 }
 
-async fn read(mut socket: OwnedReadHalf, mut input: BytesMut, routes: &Mutex<Routes>) -> io::Result<()> {
+async fn read(
+    mut socket: OwnedReadHalf,
+    mut input: BytesMut,
+    routes: &Mutex<Routes>,
+    silence: Duration,
+) -> io::Result<()> {
     loop {
         while let Some(frame) = Frame::<Response>::decode(&mut input).map_err(io::Error::other)? {
             if let (0, Response::Refused(_)) = (frame.id, &frame.message) {
@@ -129,7 +146,7 @@ async fn read(mut socket: OwnedReadHalf, mut input: BytesMut, routes: &Mutex<Rou
             }
         }
         input.reserve(4 << 10);
-        if timeout(wire::PING_INTERVAL * MISSED_PINGS, socket.read_buf(&mut input)).await?? == 0 {
+        if timeout(silence, socket.read_buf(&mut input)).await?? == 0 {
             return Err(io::ErrorKind::UnexpectedEof.into());
         }
     }
@@ -137,7 +154,7 @@ async fn read(mut socket: OwnedReadHalf, mut input: BytesMut, routes: &Mutex<Rou
 
 async fn write(
     socket: OwnedWriteHalf,
-    mut frames: mpsc::UnboundedReceiver<Frame<Request>>,
+    frames: &mut mpsc::UnboundedReceiver<Frame<Request>>,
     ping_interval: Duration,
 ) -> io::Result<()> {
     let mut socket = BufWriter::new(socket);

@@ -22,6 +22,10 @@ pub enum Error {
     /// The connection ended before the answer came, so the request may or may not have been carried out.
     #[error("the connection to the broker was lost")]
     Disconnected,
+    /// The broker could not serve the request for as long as it was tried, as when the home of its source is down. An
+    /// earlier try may or may not have been carried out.
+    #[error("{0}")]
+    Unavailable(Refusal),
     /// The broker said something that this client does not understand.
     #[error("the broker broke the protocol: {0}")]
     Protocol(String),
@@ -55,7 +59,7 @@ impl Error {
     /// The kind of refusal, if this is one.
     pub fn code(&self) -> Option<RefusalCode> {
         match self {
-            Self::Refused(refusal) => Some(refusal.code),
+            Self::Refused(refusal) | Self::Unavailable(refusal) => Some(refusal.code),
             _ => None,
         }
     }

@@ -46,6 +46,10 @@ impl Endpoint {
         Ok(Self { address: format!("{}:{port}", authority.host()), prefix: uri.path().trim_end_matches('/').into() })
     }
 
+    pub(crate) fn address(&self) -> &str {
+        &self.address
+    }
+
     /// Gives the socket, and the bytes that followed the HTTP response.
     pub(crate) async fn connect(&self) -> Result<(TcpStream, BytesMut), Error> {
         let attempt = tokio::time::timeout(TIMEOUT, self.upgrade()).await;

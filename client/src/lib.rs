@@ -1,7 +1,8 @@
 //! Publish and subscribe to Tidings events from Rust.
 //!
 //! A [`Client`] shares one connection among its clones. When that is lost, subscriptions resume from their cursors and
-//! publishes are sent again under their idempotency keys, so nothing is lost or repeated.
+//! publishes are sent again under their idempotency keys, so nothing is lost or repeated. Given
+//! [several brokers](Client::connect_any) of one network, it moves to the next when one fails.
 //!
 //! ```no_run
 //! use futures_util::TryStreamExt;
@@ -28,6 +29,7 @@
 //! ```
 
 mod advertise;
+mod brokers;
 pub mod claim;
 mod client;
 mod connection;

@@ -13,8 +13,12 @@ use crate::{Client, Error};
 /// Publishes events of one type. See [`Client::publisher`].
 ///
 /// Calls that are awaited one after another are stored in that order. Concurrent calls share the connection and the
-/// broker's syncs, in no particular order. While the broker is away a call tries for 30 seconds, then fails with
-/// [`Error::Disconnected`]; to try again after that without storing twice, use [`Batch::idempotency_key`].
+/// broker's syncs, in no particular order. While the broker or the source's home is away a call tries for 30 seconds,
+/// then fails with [`Error::Disconnected`] or [`Error::Unavailable`]; to try again after that without storing twice, use
+/// [`Batch::idempotency_key`].
+///
+/// A client with several brokers may send a publish again at another. With a [source](Self::source) it is still stored
+/// once. Without, each broker stores it under its own name, so subscribers may get it twice, with the same ids.
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct Publisher {

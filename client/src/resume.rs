@@ -26,7 +26,14 @@ struct Resuming {
 
 /// Subscribes, and gives the cursor from which the subscription is in force.
 pub(crate) async fn open(client: Client, request: wire::Subscribe) -> Result<(Cursor, Frames), Error> {
-    let (exchange, cursor) = subscribe(&client, request.clone()).await?;
+    // The connection may be to a broker that has failed unnoticed, so each of the others gets its turn.
+    let mut others = 1..client.brokers().count();
+    let (exchange, cursor) = loop {
+        match subscribe(&client, request.clone()).await {
+            Err(error) if error.is_transient() && others.next().is_some() => {}
+            subscribed => break subscribed?,
+        }
+    };
     let mut stream = Resuming { client, request, cursor: cursor.clone(), exchange, unreturned_credit: 0, ready: false };
     let frames = async_stream::try_stream! {
         while let Some(frame) = stream.next().await? {
@@ -83,8 +90,8 @@ impl Resuming {
 
     async fn resubscribe(&mut self) -> Result<(), Error> {
         let type_name = &self.request.type_name;
-        tracing::warn!("lost the broker; the subscription to {type_name} resumes when it is back");
-        // A broker that comes back empty learns the type again from its sources, so it is waited for.
+        tracing::warn!("lost the broker; the subscription to {type_name} resumes as soon as a broker answers");
+        // A broker that comes back empty, or has only just joined, may not know the type yet, so it is waited for.
         let from = Start::Cursor(self.cursor.clone());
         let request = wire::Subscribe { from, wait: true, ..self.request.clone() };
         let mut backoff = Backoff::new();

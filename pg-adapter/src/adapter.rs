@@ -5,7 +5,7 @@
 
 use std::time::Duration;
 
-use tidings_client::{Client, RefusalCode, claim::Claim};
+use tidings_client::{RefusalCode, claim::Claimant};
 use tokio::time::{Instant, sleep};
 use tokio_postgres::error::SqlState;
 use tokio_util::sync::CancellationToken;
@@ -28,7 +28,7 @@ const STOP_WITHIN: Duration = Duration::from_secs(2);
 pub struct Config {
     /// The database.
     pub database: Database,
-    /// The URLs of brokers. The first that answers is used.
+    /// The URLs of brokers. The first that answers is used until it fails, and then the next.
     pub brokers: Vec<String>,
     /// Whether to install or upgrade the store first, if the role may.
     pub install: bool,
@@ -50,8 +50,9 @@ pub async fn run(config: Config, stop: CancellationToken) -> Result<(), Error> {
         stop.cancelled().await;
         sleep(STOP_WITHIN).await;
     };
+    let claimant = Claimant::new(&config.brokers)?;
     let mut adapter =
-        Adapter { config, stop: &stop, state: String::new(), pause: FIRST_PAUSE, paused_at: Instant::now() };
+        Adapter { config, claimant, stop: &stop, state: String::new(), pause: FIRST_PAUSE, paused_at: Instant::now() };
     tokio::select! {
         outcome = adapter.run() => outcome,
         () = overdue => Ok(()),
@@ -60,6 +61,7 @@ pub async fn run(config: Config, stop: CancellationToken) -> Result<(), Error> {
 
 struct Adapter<'a> {
     config: Config,
+    claimant: Claimant,
     stop: &'a CancellationToken,
     /// What was last logged.
     state: String,
@@ -128,7 +130,7 @@ impl Adapter<'_> {
         let mut refusals = 0;
         let (source, mut claim) = loop {
             let source = outbox.source().await?;
-            match self.claim(&source.name).await {
+            match self.claimant.claim(&source.name).await {
                 Ok(claim) => break (source, claim),
                 Err(error) if error.code() != Some(RefusalCode::Held) => return Err(error.into()),
                 Err(_) if refusals == COPY_AFTER_REFUSALS => return Err(Error::Copy { name: source.name }),
@@ -138,12 +140,9 @@ impl Adapter<'_> {
             refusals += 1;
         };
         let Some((source, place)) = resume(outbox, &mut claim, source).await? else { return Ok(()) };
-        self.enter(format!("draining source {:?} from event {}", source.name, place.sequence + 1), false);
+        let (first, broker) = (place.sequence + 1, self.claimant.broker());
+        self.enter(format!("draining source {:?} from event {first} to {broker}", source.name), false);
         Drain::new(outbox, claim, source, place).run(self.config.grace, self.stop).await
-    }
-
-    async fn claim(&self, source: &str) -> Result<Claim, tidings_client::Error> {
-        Client::connect_any(&self.config.brokers).await?.claim(source).await
     }
 
     /// Pauses before the next try, or gives the error back if there is to be none.

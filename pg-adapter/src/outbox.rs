@@ -3,7 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use futures_util::{Stream, StreamExt, TryStreamExt, future, stream};
-use tidings_model::{Incarnation, Mark, Position, record::MAX_EVENT_BYTES};
+use tidings_model::{Incarnation, Mark, Position, Timestamp, record::MAX_EVENT_BYTES};
 use tokio_postgres::{Row, Statement, error::SqlState, types::Type};
 use tokio_util::sync::WaitForCancellationFutureOwned;
 
@@ -125,6 +125,17 @@ impl Outbox {
     pub async fn fork(&self, incarnation: Incarnation) -> Result<(), Error> {
         self.call("SELECT tidings._fork($1)", &[incarnation.0.cast_signed()]).await?;
         Ok(())
+    }
+
+    /// Takes an epoch above `known` and above every earlier one. It is on disk when this returns.
+    pub async fn raise_epoch(&self, known: u64) -> Result<u64, Error> {
+        unsigned(&self.call("SELECT tidings._raise_epoch($1) AS epoch", &[signed(known)]).await?, "epoch")
+    }
+
+    /// A time by which the event before `place` had been sealed.
+    pub async fn sealed_at(&self, place: Place) -> Result<Timestamp, Error> {
+        let sql = "SELECT (extract(epoch FROM sealed_at) * 1000000)::bigint FROM tidings._locate($1)";
+        Ok(Timestamp::from_micros(self.call(sql, &[signed(place.sequence)]).await?.try_get(0)?))
     }
 
     /// The place after the event numbered `sequence`, or the nearest that is kept.

@@ -3,12 +3,19 @@
 mod session;
 mod stream;
 
-use std::{io, sync::Arc, time::Duration};
+use std::{
+    io,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+    time::Duration,
+};
 
 use bytes::BytesMut;
 use tidings_model::{
     Refusal, RefusalCode,
-    wire::{Frame, PING_INTERVAL, Request, Response},
+    wire::{Frame, PING_INTERVAL, QUICK_PING_INTERVAL, Request, Response},
 };
 use tokio::{
     io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufWriter},
@@ -31,7 +38,7 @@ pub(crate) async fn serve(node: Arc<Node>, socket: impl AsyncRead + AsyncWrite) 
     let (reader, writer) = tokio::io::split(socket);
     let (outgoing, frames) = mpsc::channel(OUTGOING_FRAMES);
     let mut session = Session::new(node.clone(), outgoing.clone());
-    let mut writing = std::pin::pin!(write(writer, frames));
+    let mut writing = std::pin::pin!(write(writer, frames, session.quick_pings.clone()));
     let ended = tokio::select! {
         ended = read(reader, &mut session) => ended,
         _ = &mut writing => return,
@@ -65,10 +72,16 @@ async fn read(mut socket: impl AsyncRead + Unpin, session: &mut Session) -> Resu
     }
 }
 
-async fn write(socket: impl AsyncWrite + Unpin, mut frames: mpsc::Receiver<Frame<Response>>) -> io::Result<()> {
+/// It pings while the reader is busy with a request too, so that a client can tell a slow broker from a dead one.
+async fn write(
+    socket: impl AsyncWrite + Unpin,
+    mut frames: mpsc::Receiver<Frame<Response>>,
+    quick_pings: Arc<AtomicBool>,
+) -> io::Result<()> {
     let mut socket = BufWriter::with_capacity(4 << 10, socket);
     let mut head = Vec::new();
-    while let Some(frame) = timeout(PING_INTERVAL, frames.recv()).await.unwrap_or(Some(Frame::new(0, Response::Ping))) {
+    let interval = || if quick_pings.load(Ordering::Relaxed) { QUICK_PING_INTERVAL } else { PING_INTERVAL };
+    while let Some(frame) = timeout(interval(), frames.recv()).await.unwrap_or(Some(Frame::new(0, Response::Ping))) {
         head.clear();
         frame.encode_head(&mut head);
         socket.write_all(&head).await?;

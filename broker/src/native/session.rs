@@ -1,6 +1,12 @@
 //! One connection's requests. They are carried out in the order they came; only the wait for a sync overlaps.
 
-use std::{collections::HashMap, sync::Arc};
+use std::{
+    collections::HashMap,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+};
 
 use bytes::Bytes;
 use tidings_model::{
@@ -28,12 +34,13 @@ pub(super) struct Session {
     unanswered: Arc<Semaphore>,
     streams: HashMap<u64, Stream>,
     claim: Option<Claim>,
+    pub(super) quick_pings: Arc<AtomicBool>,
 }
 
 impl Session {
     pub(super) fn new(node: Arc<Node>, outgoing: Outgoing) -> Self {
         let unanswered = Arc::new(Semaphore::new(MAX_UNANSWERED));
-        Self { node, outgoing, unanswered, streams: HashMap::new(), claim: None }
+        Self { node, outgoing, unanswered, streams: HashMap::new(), claim: None, quick_pings: Arc::default() }
     }
 
     /// The broker waits for the client.
@@ -69,6 +76,11 @@ impl Session {
         let done = |()| Some(Response::Done);
         match request {
             Request::Ping => Ok(None),
+            // The answer also ends the writer's wait, which began with the longer interval.
+            Request::PingQuickly => {
+                self.quick_pings.store(true, Ordering::Relaxed);
+                Ok(Some(Response::Done))
+            }
             Request::Types => Ok(Some(Response::Types(node.catalog.infos()))),
             Request::Sources => Ok(Some(Response::Sources(node.source_infos()))),
             Request::Definition { type_name, source } => {
@@ -96,9 +108,9 @@ impl Session {
             }
             Request::Claim(source) => {
                 self.claim = None;
-                let (claim, head) = Claim::take(node, source).await?;
+                let (claim, claimed) = Claim::take(node, source).await?;
                 self.claim = Some(claim);
-                Ok(Some(Response::Claimed(head)))
+                Ok(Some(Response::Claimed(claimed)))
             }
             Request::Begin(begin) => self.claim()?.begin(begin).await.map(done),
             Request::Offers { current, retired } => self.claim()?.offer(current, retired).await.map(done),

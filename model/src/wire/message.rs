@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::{Begin, Claimed};
 use crate::{
     Cursor, EventType, Incarnation, Mark, Notice, OnGap, Position, Receipt, Refusal, SourceInfo, SourceName, Start,
     Tip, TypeInfo, Until,
@@ -13,6 +14,8 @@ use crate::{
 pub enum Request {
     /// A sign of life. It has no answer.
     Ping,
+    /// Asks for pings at the [quick interval](super::QUICK_PING_INTERVAL). Answered by [`Response::Done`].
+    PingQuickly,
     /// Answered by [`Response::Types`].
     Types,
     /// Answered by [`Response::Definition`]: the version that a publish would be checked against.
@@ -100,8 +103,8 @@ pub enum Response {
     Range(Range),
     /// A message about the subscription's stream.
     Notice(Notice),
-    /// The claim is held, and this is how far the broker has the source.
-    Claimed(Option<Head>),
+    /// The claim is held, and this is what the brokers have of the source.
+    Claimed(Claimed),
     /// The claimed source is on disk up to this sequence number.
     Appended(u64),
 }
@@ -168,28 +171,4 @@ impl Range {
     pub fn position(&self, sequence: u64) -> Position {
         Position { incarnation: self.incarnation, sequence }
     }
-}
-
-/// The end of a source's log.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Head {
-    /// The last event.
-    pub position: Position,
-    /// The mark that came with it.
-    pub mark: Mark,
-}
-
-/// Where a claimed source goes on.
-///
-/// In the broker's current incarnation, `after` must be the broker's head, mark included, or lie beyond it; what is
-/// between is then lost. An incarnation that the broker has not seen becomes the current one. Anything else is
-/// refused as [forked](crate::RefusalCode::Forked).
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Begin {
-    /// The event before the first that will be appended.
-    pub after: Head,
-    /// Where this incarnation left the one before it, if there was one.
-    pub parent: Option<Position>,
-    /// The last number that the source has given out. A cursor beyond it is from another history.
-    pub numbered: u64,
 }

@@ -3,13 +3,15 @@
 //! Every request has an id, chosen by the client, which its responses repeat. A subscription's responses go on until
 //! it ends; every other request has at most one. Receivers ignore members that they do not know.
 
+mod claim;
 mod frame;
 mod message;
 
 use std::time::Duration;
 
+pub use claim::{Begin, Claimed, Head, Holder, Kept};
 pub use frame::{Frame, FrameError};
-pub use message::{Begin, Head, IdempotencyKey, Offer, Range, Request, Response, Subscribe};
+pub use message::{IdempotencyKey, Offer, Range, Request, Response, Subscribe};
 
 /// The route that is upgraded.
 pub const PATH: &str = "/v1/native";
@@ -25,6 +27,9 @@ pub const MAX_PAYLOAD_BYTES: usize = 16 << 20;
 
 /// How long either side may have nothing to say before it sends a ping.
 pub const PING_INTERVAL: Duration = Duration::from_secs(5);
+
+/// The broker's interval on a connection that has asked it to [ping quickly](Request::PingQuickly).
+pub const QUICK_PING_INTERVAL: Duration = Duration::from_secs(1);
 
 /// How long the holder of a claim may be silent before another may take it.
 pub const CLAIM_LEASE: Duration = Duration::from_secs(3);

@@ -49,6 +49,8 @@ CREATE TABLE tidings._ticks (
     -- where in a table of its own they would pile up for as long as an old transaction is open.
     -- The broker has synced every event up to this number.
     acknowledged bigint NOT NULL DEFAULT 0,
+    -- Raised whenever an adapter begins at a broker. The broker that was given the highest is the source's home.
+    epoch bigint NOT NULL DEFAULT 0,
     -- The batches of later ticks are whole. This tick is kept too, since the next batch is its difference.
     cleaned_tick bigint NOT NULL DEFAULT 0,
     rotated_at timestamptz NOT NULL DEFAULT pg_catalog.now(),

@@ -1,12 +1,12 @@
--- Ends `old_incarnation` at the acknowledged position and starts a new one there. One under which nothing was
--- acknowledged is not worth naming as a parent, so its own parent stays.
+-- Ends `old_incarnation` at the acknowledged position and starts a new one there. It stays the parent even if nothing
+-- of its own was acknowledged: some broker has it, and subscribers that come from there must find where it leads.
 CREATE OR REPLACE FUNCTION tidings._fork(old_incarnation bigint) RETURNS void
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     acknowledged CONSTANT bigint := (SELECT s.acknowledged FROM tidings._source AS s);
 BEGIN
     UPDATE tidings._identity
-    SET parent = CASE WHEN acknowledged > begins_after THEN incarnation ELSE parent END,
+    SET parent = incarnation,
         incarnation = DEFAULT,
         begins_after = acknowledged
     WHERE incarnation = old_incarnation;

@@ -1,8 +1,8 @@
 //! Sources that number their own events, as the broker sees them.
 
 use tidings_client::{
-    Client, EventType, Incarnation, Position, RefusalCode, Timestamp,
-    claim::{Begin, Claim, Head, Offer},
+    EventType, Incarnation, Position, RefusalCode, Timestamp,
+    claim::{Begin, Claim, Claimant, Head, Offer},
 };
 use tidings_model::{EventId, Mark, record::Record};
 use tidings_tests::eventually;
@@ -18,12 +18,13 @@ fn at(incarnation: u64, sequence: u64) -> Position {
 }
 
 fn after(position: Position, mark: u64, parent: Option<Position>) -> Begin {
-    Begin { after: Head { position, mark: Mark(mark) }, parent, numbered: position.sequence }
+    let after = Head { position, mark: Mark(mark) };
+    Begin { after, sealed: Timestamp::now(), parent, numbered: position.sequence, epoch: 1 }
 }
 
 /// Source `db`, begun as incarnation 1 and offering `T`.
-async fn begun(broker: &Broker, predicate: Option<&str>) -> (Client, Claim) {
-    let client = Client::connect(&broker.url()).await.unwrap();
+async fn begun(broker: &Broker, predicate: Option<&str>) -> (Claimant, Claim) {
+    let client = Claimant::new([broker.url()]).unwrap();
     let mut claim = client.claim("db").await.unwrap();
     claim.begin(after(at(1, 0), 0, None)).await.unwrap();
     claim
@@ -62,7 +63,8 @@ async fn a_source_has_one_writer_at_a_time() {
 
     drop(claim);
     let head = Some(Head { position: at(1, 1), mark: Mark(5) });
-    eventually("the source is free", async || client.claim("db").await.is_ok_and(|claim| claim.head() == head)).await;
+    eventually("the source is free", async || client.claim("db").await.is_ok_and(|claim| claim.claimed().head == head))
+        .await;
 }
 
 #[tokio::test(flavor = "multi_thread")]
