@@ -21,6 +21,12 @@ pub struct Config {
     pub retain: Duration,
     /// The most bytes of all logs together. Past it the oldest events go, whatever their age. By default no limit.
     pub retain_bytes: Option<u64>,
+    /// The URLs of brokers whose network it joins. Any one member is enough.
+    pub join: Vec<String>,
+    /// Where other brokers reach it; by default the address on which it listens.
+    pub public_url: Option<String>,
+    /// The base of routes between brokers, at least 2; by default 16. All brokers should have the same.
+    pub fanout: u32,
 }
 
 impl Config {
@@ -32,6 +38,9 @@ impl Config {
             name: None,
             retain: Duration::from_secs(7 * 24 * 3600),
             retain_bytes: None,
+            join: Vec::new(),
+            public_url: None,
+            fanout: 16,
         }
     }
 }

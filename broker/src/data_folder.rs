@@ -3,6 +3,7 @@
 //! ```text
 //! lock          held while a broker runs
 //! broker.json   the folder's format and the broker's name
+//! network.json  the other brokers, if it has met any
 //! state.redb    types, sources and idempotency keys
 //! logs/         a folder for each incarnation of each source
 //! ```
@@ -14,7 +15,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use tidings_model::{Incarnation, SourceName};
 
 use crate::{Error, descriptors::patiently, error::newer_format};
@@ -47,14 +48,14 @@ impl DataFolder {
             Err(TryLockError::Error(cause)) => return Err(Error::at(path)(cause)),
         }
 
-        let stored = read_identity(&identity_path).map_err(Error::at(&identity_path))?;
+        let stored: Option<Identity> = read_document(&identity_path, FORMAT).map_err(Error::at(&identity_path))?;
         let name = match name.or_else(|| stored.as_ref().map(|stored| stored.name.clone())) {
             Some(name) => name,
             None => format!("broker-{:06x}", Incarnation::random().0 >> 40).parse()?,
         };
         let identity = Identity { format: FORMAT, name };
         if stored.as_ref() != Some(&identity) {
-            write_identity(path, &identity_path, &identity).map_err(Error::at(&identity_path))?;
+            write_document(&identity_path, &identity).map_err(Error::at(&identity_path))?;
         }
         if !state.exists() && fs::read_dir(&logs).map_err(Error::at(&logs))?.next().is_some() {
             let cause = io::Error::other("it is missing, and the logs beside it cannot be read without it");
@@ -76,7 +77,8 @@ pub(crate) fn sync_folder(folder: &Path) -> io::Result<()> {
     patiently(|| File::open(folder))?.sync_all()
 }
 
-fn read_identity(path: &Path) -> io::Result<Option<Identity>> {
+/// Reads a JSON file whose member `format` must be `known`, if the file is there.
+pub(crate) fn read_document<T: DeserializeOwned>(path: &Path, known: u32) -> io::Result<Option<T>> {
     #[derive(Deserialize)]
     struct Versioned {
         format: u32,
@@ -87,15 +89,16 @@ fn read_identity(path: &Path) -> io::Result<Option<Identity>> {
         bytes => bytes?,
     };
     match serde_json::from_slice::<Versioned>(&bytes)?.format {
-        FORMAT => Ok(Some(serde_json::from_slice(&bytes)?)),
-        other => Err(newer_format(other, FORMAT)),
+        format if format == known => Ok(Some(serde_json::from_slice(&bytes)?)),
+        other => Err(newer_format(other, known)),
     }
 }
 
-fn write_identity(folder: &Path, path: &Path, identity: &Identity) -> io::Result<()> {
-    let draft = path.with_extension("new");
+/// Replaces a JSON file, durably and all at once.
+pub(crate) fn write_document(path: &Path, document: &impl Serialize) -> io::Result<()> {
+    let (folder, draft) = (path.parent().unwrap_or(path), path.with_extension("new"));
     let mut file = File::create(&draft)?;
-    writeln!(file, "{}", serde_json::to_string(identity)?)?;
+    writeln!(file, "{}", serde_json::to_string(document)?)?;
     file.sync_all()?;
     fs::rename(draft, path)?;
     sync_folder(folder)?;

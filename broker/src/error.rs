@@ -26,6 +26,25 @@ pub enum Error {
     /// The broker's name is not one that a source can have.
     #[error("the broker's name is also a source's, and {0}")]
     Name(#[from] SourceNameError),
+    /// Another live broker of the network has its name.
+    #[error("the broker at {url} is already in the network as {name:?}; give this one another --name")]
+    NameTaken {
+        /// The name.
+        name: String,
+        /// The other broker.
+        url: String,
+    },
+    /// A setting is not a broker's URL.
+    #[error("{flag}: {cause}")]
+    Url {
+        /// The setting, as the command line has it.
+        flag: &'static str,
+        /// What is wrong.
+        cause: String,
+    },
+    /// It has other brokers to find, and cannot tell them where it is.
+    #[error("other brokers cannot dial {0}; say where they reach this one with --public-url")]
+    NoPublicUrl(SocketAddr),
     /// A file of the data folder cannot be used.
     #[error("cannot use {}: {cause}", path.display())]
     Data {

@@ -21,6 +21,7 @@ mod health;
 mod http;
 mod log;
 mod native;
+mod network;
 mod node;
 mod promise;
 mod publish;

@@ -16,7 +16,7 @@ use tokio::{
     sync::{OwnedSemaphorePermit, Semaphore},
 };
 
-use crate::{Config, Error, delivery, descriptors, http, node::Node, retention};
+use crate::{Config, Error, delivery, descriptors, http, network, node::Node, retention};
 
 /// How long a connection may take over a request's headers, or stay idle between requests.
 const HEADER_TIMEOUT: Duration = Duration::from_secs(30);
@@ -30,7 +30,8 @@ pub struct Broker {
 }
 
 impl Broker {
-    /// Takes the data folder, recovers its logs and starts to serve.
+    /// Takes the data folder, recovers its logs and starts to serve. If it has other brokers to find, it first
+    /// looks for them for up to 3 seconds.
     pub async fn start(config: Config) -> Result<Self, Error> {
         let most_connections = descriptors::connection_limit();
         let opening = config.clone();
@@ -40,10 +41,15 @@ impl Broker {
         let listener = TcpListener::bind(config.listen).await.map_err(unusable)?;
         let address = listener.local_addr().map_err(unusable)?;
 
+        network::start(&node, &config, address)?;
         node.tasks.spawn(delivery::dispatch(node.clone()));
         node.tasks.spawn(retention::run(node.clone(), config));
         node.tasks.spawn(accept(node.clone(), listener, most_connections));
-        Ok(Self { node, address })
+        let broker = Self { node, address };
+        match broker.node.network.settled().await {
+            Ok(()) => Ok(broker),
+            Err(error) => broker.shutdown().await.and(Err(error)),
+        }
     }
 
     /// Where it listens.
@@ -56,9 +62,13 @@ impl Broker {
         &self.node.folder.name
     }
 
-    /// Waits until a write or a sync fails. From then on the broker accepts no write, and should be shut down.
+    /// Waits until a write or a sync fails, after which the broker accepts no write, or until an older broker turns out
+    /// to have its name. It should then be shut down.
     pub async fn failed(&self) -> Error {
-        Error::Failed(self.node.disk.health.failed().await.detail)
+        tokio::select! {
+            failure = self.node.disk.health.failed() => Error::Failed(failure.detail),
+            error = self.node.network.displaced() => error,
+        }
     }
 
     /// Ends every connection, and returns once all that was accepted is on disk.

@@ -56,6 +56,8 @@ enum Command {
     Types(commands::types::Args),
     /// List the sources that a broker holds
     Sources(commands::sources::Args),
+    /// List the brokers of a network, and one broker's links
+    Network(commands::network::Args),
 }
 
 impl Command {
@@ -71,6 +73,7 @@ impl Command {
             Self::Publish(args) => commands::publish::run(args).await,
             Self::Subscribe(args) => commands::subscribe::run(args).await,
             Self::Types(args) => commands::types::run(args).await,
+            Self::Network(args) => commands::network::run(args).await,
             Self::Sources(args) => commands::sources::run(args).await,
         }
     }

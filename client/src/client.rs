@@ -11,7 +11,7 @@ use std::{
 
 use bytes::Bytes;
 use tidings_model::{
-    EventType, Incarnation, SourceInfo, TypeInfo,
+    EventType, Incarnation, NetworkInfo, SourceInfo, TypeInfo,
     wire::{self, IdempotencyKey, Request, Response},
 };
 use tokio::{sync::Mutex, time::Instant};
@@ -86,6 +86,14 @@ impl Client {
     pub async fn sources(&self) -> Result<Vec<SourceInfo>, Error> {
         match self.call(Request::Sources, Bytes::new()).await? {
             Response::Sources(sources) => Ok(sources),
+            _ => Err(Error::unexpected()),
+        }
+    }
+
+    /// The brokers that this client's broker knows, and its links to them.
+    pub async fn network(&self) -> Result<NetworkInfo, Error> {
+        match self.call(Request::Network, Bytes::new()).await? {
+            Response::Network(network) => Ok(network),
             _ => Err(Error::unexpected()),
         }
     }

@@ -48,6 +48,6 @@ pub use publish::{Batch, Publisher};
 pub use subscribe::{Messages, Subscribe, Subscription};
 pub use tidings_model::{
     AdvertisementInfo, Attribute, Cursor, EventId, EventType, Gap, GapCause, Incarnation, Notice, Numbers, OnGap,
-    Position, Receipt, Refusal, RefusalCode, SourceInfo, SourceKind, SourceName, Start, Timestamp, TypeInfo, Until,
+    Position, Receipt, Refusal, RefusalCode, BrokerInfo, BrokerState, LinkInfo, NetworkInfo, SourceInfo, SourceKind, SourceName, Start, Timestamp, TypeInfo, Until,
     VersionId, filter::attr,
 };

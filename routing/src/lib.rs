@@ -6,6 +6,7 @@
 pub mod fanout;
 pub mod follower;
 pub mod listing;
+pub mod overlay;
 mod ring;
 pub mod router;
 pub mod select;

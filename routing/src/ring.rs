@@ -42,13 +42,28 @@ impl Ring {
 
     /// The brokers whose ids are nearest to that of `name`, nearest first.
     pub fn rendezvous(&self, name: &str) -> Vec<BrokerName> {
+        self.nearest(name, RENDEZVOUS_WIDTH)
+    }
+
+    pub(crate) fn nearest(&self, name: &str, width: usize) -> Vec<BrokerName> {
         let (key, count) = (id(name), self.members.len());
         let first =
-            self.members.partition_point(|(id, _)| *id < key) + RENDEZVOUS_WIDTH * count - RENDEZVOUS_WIDTH.min(count);
+            self.members.partition_point(|(id, _)| *id < key) + width * count - width.min(count);
         let mut near: Vec<_> =
-            (0..count.min(2 * RENDEZVOUS_WIDTH)).map(|n| &self.members[(first + n) % count]).collect();
+            (0..count.min(2 * width)).map(|n| &self.members[(first + n) % count]).collect();
         near.sort_by_key(|(id, name)| (id.wrapping_sub(key).min(key.wrapping_sub(*id)), name));
-        near.into_iter().take(RENDEZVOUS_WIDTH).map(|(_, name)| name.clone()).collect()
+        near.into_iter().take(width).map(|(_, name)| name.clone()).collect()
+    }
+
+    pub(crate) fn insert(&mut self, broker: BrokerName) {
+        let member = (id(&broker), broker);
+        if let Err(place) = self.members.binary_search(&member) {
+            self.members.insert(place, member);
+        }
+    }
+
+    pub(crate) fn remove(&mut self, broker: &BrokerName) {
+        self.members.retain(|(_, name)| name != broker);
     }
 
     /// The broker after `from` on the way to `home`; none if `home` is `from` or is not alive. Brokers to `avoid` are
@@ -91,7 +106,7 @@ impl Ring {
     }
 }
 
-fn id(name: &str) -> u64 {
+pub(crate) fn id(name: &str) -> u64 {
     Sha256::digest(name).iter().take(8).fold(0, |id, &byte| id << 8 | u64::from(byte))
 }
 

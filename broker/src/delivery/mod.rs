@@ -24,6 +24,15 @@ pub(crate) use self::{
 };
 use crate::log::Log;
 
+/// Takes a message from another broker's router.
+pub(crate) fn receive(
+    _node: &std::sync::Arc<crate::node::Node>,
+    _from: tidings_routing::BrokerName,
+    _message: tidings_routing::router::Message,
+    _payload: Bytes,
+) {
+}
+
 /// One item of a subscription's stream.
 #[derive(Debug)]
 pub(crate) enum Step {

@@ -13,21 +13,22 @@ use axum::{
     Json, Router,
     extract::{Request, State},
     http::{HeaderValue, StatusCode, Uri, header},
+    middleware::{self, Next},
     response::{IntoResponse, Response},
     routing::{get, post},
 };
+use hyper::upgrade::Upgraded;
 use hyper_util::rt::TokioIo;
 use serde_json::{Value, json};
 use tidings_model::{Refusal, RefusalCode, SourceInfo, wire};
 
 use self::{problem::Problem, request::Name};
-use crate::{native, node::Node};
+use crate::{native, network, node::Node};
 
 type Shared = State<Arc<Node>>;
 
 pub(crate) fn routes(node: Arc<Node>) -> Router {
     Router::new()
-        .route("/healthz", get(async || "ok\n"))
         .route("/readyz", get(ready))
         .route("/v1/types", get(types::list).post(types::apply_xml))
         .route("/v1/types/{type}", get(types::get).put(types::put).delete(types::delete))
@@ -35,7 +36,11 @@ pub(crate) fn routes(node: Arc<Node>) -> Router {
         .route("/v1/types/{type}/subscribe", post(stream::subscribe_with_body))
         .route("/v1/sources", get(sources))
         .route("/v1/sources/{name}", get(source))
-        .route(wire::PATH, get(upgrade))
+        .route("/v1/network", get(async |State(node): Shared| Json(node.network.info())))
+        .route(wire::PATH, get(client))
+        .route_layer(middleware::from_fn_with_state(node.clone(), once_settled))
+        .route("/healthz", get(async || "ok\n"))
+        .route(network::PATH, get(peer))
         .fallback(async |uri: Uri| Problem::new(StatusCode::NOT_FOUND, format!("there is no route {}", uri.path())))
         .method_not_allowed_fallback(async || {
             Problem::new(StatusCode::METHOD_NOT_ALLOWED, "this route takes other methods; see the Allow header")
@@ -57,20 +62,38 @@ async fn source(State(node): Shared, Name(name): Name) -> Result<Json<SourceInfo
     Ok(Json(found.ok_or_else(|| Refusal::new(RefusalCode::NotFound, format!("there is no source {name:?}")))?))
 }
 
-async fn upgrade(State(node): Shared, mut request: Request) -> Response {
-    let headers = [
-        (header::CONNECTION, HeaderValue::from_static("upgrade")),
-        (header::UPGRADE, HeaderValue::from_static(wire::PROTOCOL)),
-    ];
+/// A broker that has not yet found the others would wrongly say that their types and sources do not exist.
+async fn once_settled(State(node): Shared, request: Request, next: Next) -> Result<Response, Problem> {
+    node.network.settled().await.map_err(|error| Refusal::new(RefusalCode::Unavailable, error))?;
+    Ok(next.run(request).await)
+}
+
+async fn client(State(node): Shared, request: Request) -> Response {
+    upgrade(node, request, "clients", wire::PROTOCOL, native::serve)
+}
+
+async fn peer(State(node): Shared, request: Request) -> Response {
+    upgrade(node, request, "brokers", network::PROTOCOL, network::accept)
+}
+
+fn upgrade<F: Future<Output = ()> + Send>(
+    node: Arc<Node>,
+    mut request: Request,
+    users: &str,
+    protocol: &'static str,
+    serve: impl FnOnce(Arc<Node>, TokioIo<Upgraded>) -> F + Send + 'static,
+) -> Response {
+    let headers =
+        [(header::CONNECTION, HeaderValue::from_static("upgrade")), (header::UPGRADE, HeaderValue::from_static(protocol))];
     let offered = request.headers().get(header::UPGRADE).and_then(|offered| offered.to_str().ok());
-    if !offered.is_some_and(|offered| offered.split(',').any(|protocol| protocol.trim() == wire::PROTOCOL)) {
-        let detail = format!("this route is for Tidings clients that upgrade to {}", wire::PROTOCOL);
+    if !offered.is_some_and(|offered| offered.split(',').any(|offered| offered.trim() == protocol)) {
+        let detail = format!("this route is for Tidings {users} that upgrade to {protocol}");
         return (headers, Problem::new(StatusCode::UPGRADE_REQUIRED, detail)).into_response();
     }
     node.tasks.clone().spawn(async move {
         // The request holds the connection's seat, so it is kept.
         if let Ok(socket) = hyper::upgrade::on(&mut request).await {
-            native::serve(node, TokioIo::new(socket)).await;
+            serve(node, TokioIo::new(socket)).await;
         }
     });
     (StatusCode::SWITCHING_PROTOCOLS, headers).into_response()

@@ -83,6 +83,7 @@ impl Session {
             }
             Request::Types => Ok(Some(Response::Types(node.catalog.infos()))),
             Request::Sources => Ok(Some(Response::Sources(node.source_infos()))),
+            Request::Network => Ok(Some(Response::Network(node.network.info()))),
             Request::Definition { type_name, source } => {
                 Ok(Some(Response::Definition(publish::definition(node, &type_name, source.as_ref())?)))
             }

@@ -8,7 +8,7 @@ use std::{
 };
 
 use bytesize::ByteSize;
-use tidings_broker::{Broker, Config};
+use tidings_broker::{Broker, Config, Error};
 use tidings_model::SourceName;
 use tidings_pg_adapter::CancellationToken;
 use tokio::task::JoinSet;
@@ -37,6 +37,16 @@ pub struct Args {
     /// The most to keep of all logs together, such as 20GB; past it the oldest events go
     #[arg(long, value_name = "SIZE", env = "TIDINGS_RETAIN_SIZE")]
     retain_size: Option<ByteSize>,
+    /// Any broker of the network to join; may be repeated. Brokers do not authenticate each other, so whoever can reach
+    /// the port can join
+    #[arg(long, value_name = "URL", env = "TIDINGS_JOIN", value_delimiter = ',', hide_env_values = true)]
+    join: Vec<String>,
+    /// Where other brokers reach this one; keep it on a trusted network [default: the address it listens on]
+    #[arg(long, value_name = "URL", env = "TIDINGS_PUBLIC_URL")]
+    public_url: Option<String>,
+    /// How widely routes between brokers branch: up to this many brokers are one hop apart. Give all the same
+    #[arg(long, value_name = "N", env = "TIDINGS_FANOUT", default_value_t = 16, value_parser = clap::value_parser!(u32).range(2..))]
+    fanout: u32,
     /// A database to drain, as postgres://USER:PASSWORD@HOST:5432/NAME; may be repeated
     #[arg(long = "database", value_name = "URL", env = "TIDINGS_DATABASE", hide_env_values = true)]
     databases: Vec<String>,
@@ -51,9 +61,15 @@ pub async fn run(args: Args) -> Result<(), Failure> {
     config.name = args.name.map(|name| name.to_string());
     config.retain = args.retain;
     config.retain_bytes = args.retain_size.map(|size| size.as_u64());
+    config.join = args.join;
+    config.public_url = args.public_url;
+    config.fanout = args.fanout;
 
     let signal = shutdown_signal();
-    let broker = Broker::start(config).await?;
+    let broker = Broker::start(config).await.map_err(|error| match error {
+        Error::Url { .. } | Error::NoPublicUrl(_) => Failure::bad_input(error),
+        error => error.into(),
+    })?;
     tell(format_args!("listening on http://{}", broker.address()));
 
     let stop = CancellationToken::new();

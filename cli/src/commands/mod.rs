@@ -6,6 +6,7 @@ pub mod broker;
 pub mod demo;
 pub mod doctor;
 pub mod install;
+pub mod network;
 pub mod publish;
 pub mod sources;
 pub mod subscribe;

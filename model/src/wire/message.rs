@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Begin, Claimed};
 use crate::{
-    Cursor, EventType, Incarnation, Mark, Notice, OnGap, Position, Receipt, Refusal, SourceInfo, SourceName, Start,
+    Cursor, EventType, Incarnation, Mark, NetworkInfo, Notice, OnGap, Position, Receipt, Refusal, SourceInfo, SourceName, Start,
     Tip, TypeInfo, Until,
 };
 
@@ -27,6 +27,8 @@ pub enum Request {
     },
     /// Answered by [`Response::Sources`].
     Sources,
+    /// Answered by [`Response::Network`].
+    Network,
     /// Offers a type. Answered by [`Response::Done`].
     Advertise {
         /// What is offered.
@@ -95,6 +97,8 @@ pub enum Response {
     Definition(EventType),
     /// The sources that the broker holds.
     Sources(Vec<SourceInfo>),
+    /// The brokers that it knows, and its links.
+    Network(NetworkInfo),
     /// The events are on disk.
     Published(Receipt),
     /// The subscription is in force from this cursor.

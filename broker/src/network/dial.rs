@@ -1,0 +1,82 @@
+//! Opening links: to a member when there is something to send, and to a URL in search of members.
+
+use std::{io, sync::Arc, time::Duration};
+
+use tidings_model::wire::Endpoint;
+use tokio::{net::TcpStream, time::timeout};
+
+use super::{
+    handshake::{self, Connection, Hello, PATH, PROTOCOL},
+    link,
+    links::{Lane, Place},
+};
+use crate::node::Node;
+
+/// How long the other end has to accept a connection and say hello.
+const TIMEOUT: Duration = Duration::from_secs(2);
+
+/// Dials a member. If that fails, what waits in the link `id` is lost.
+pub(super) async fn member(node: Arc<Node>, place: Place, id: u64, url: Arc<str>) {
+    let opened = open(&node, &url, place.1).await.and_then(|(connection, hello)| match hello.identity.name() {
+        name if *name == place.0 => Ok((connection, hello)),
+        name => Err(io::Error::other(format!("broker {name} is there now"))),
+    });
+    match opened {
+        Ok((connection, hello)) => link::run(node, connection, hello.identity, place.1, None).await,
+        Err(error) => {
+            tracing::debug!("cannot reach broker {} at {url}: {error}", place.0);
+            node.network.drive(|state, now| {
+                if state.links.detach(&place, id) {
+                    state.overlay.link_down(now, &place.0);
+                }
+            });
+        }
+    }
+}
+
+/// Dials whatever is at `url`.
+pub(super) async fn contact(node: Arc<Node>, url: Arc<str>) {
+    match open(&node, &url, Lane::Gossip).await {
+        Ok((_, hello)) if *hello.identity.name() == node.network.name => {
+            node.network.drive(|state, now| {
+                state.joins.remove(&url);
+                state.overlay.contacted(now, &url, &hello.identity);
+            });
+            node.network.wake.notify_one();
+        }
+        Ok((connection, hello)) => link::run(node, connection, hello.identity, Lane::Gossip, Some(url)).await,
+        Err(error) => {
+            let (error, mut state) = (error.to_string(), node.network.state.lock());
+            match state.joins.get_mut(&url).filter(|told| **told != error) {
+                Some(told) => {
+                    tracing::warn!("cannot join the broker at {url}, and will keep trying: {error}");
+                    *told = error;
+                }
+                None => tracing::debug!("no broker is at {url}: {error}"),
+            }
+        }
+    }
+}
+
+/// Connects to `url` and hears who is there, without saying anything but this broker's name.
+pub(super) async fn listen_to(node: &Node, url: &str) -> io::Result<(Connection<TcpStream>, Hello)> {
+    let attempt = async {
+        let endpoint = Endpoint::parse(url).map_err(io::Error::other)?;
+        let socket = TcpStream::connect(endpoint.address()).await?;
+        socket.set_nodelay(true)?;
+        let name = percent_encoding::utf8_percent_encode(&node.network.name, percent_encoding::NON_ALPHANUMERIC);
+        let request = endpoint.upgrade_request(PATH, PROTOCOL, &format!("tidings-broker: {name}\r\n"));
+        let mut connection = Connection::new(socket);
+        connection.upgrade(&request).await?;
+        let hello = connection.hello().await?;
+        Ok((connection, hello))
+    };
+    let attempt = node.stopping.run_until_cancelled(timeout(TIMEOUT, attempt)).await;
+    attempt.and_then(Result::ok).unwrap_or_else(|| Err(io::ErrorKind::TimedOut.into()))
+}
+
+pub(super) async fn open(node: &Arc<Node>, url: &str, lane: Lane) -> io::Result<(Connection<TcpStream>, Hello)> {
+    let (mut connection, hello) = listen_to(node, url).await?;
+    handshake::as_dialler(node, &mut connection, &hello, lane).await?;
+    Ok((connection, hello))
+}

@@ -1,0 +1,56 @@
+//! What owners, rendezvous and readers say to each other. Any of it may be lost or repeated.
+
+use serde::{Deserialize, Serialize};
+
+use super::{Key, Reservation};
+use crate::{BrokerName, overlay::Json};
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(in crate::overlay) enum Message {
+    /// To a rendezvous. It is answered by `Done` if it belongs to an errand.
+    Put { key: Key, entry: Entry, orphaned_seconds: u64, errand: Option<u64> },
+    Done(u64),
+    /// To a rendezvous: entries that it should have. The sender vouches for its own. It is answered by `Missing`.
+    Inventory(Vec<(Key, BrokerName, Revision)>),
+    Missing(Vec<(Key, BrokerName)>),
+    /// To a rendezvous, which answers with a `Page`.
+    Ask { key: Key, have: Option<Stamp>, reserve: Option<Json>, errand: Option<u64> },
+    /// To a rendezvous: begins or renews watches. It sends a `Page` for each that is behind, and at each change.
+    Watch(Vec<(Key, Option<Stamp>)>),
+    Page { key: Key, page: Page, reservation: Option<Reservation>, errand: Option<u64> },
+}
+
+/// One owner's value under a key.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(in crate::overlay) struct Entry {
+    pub(super) owner: BrokerName,
+    pub(super) revision: Revision,
+    /// None once it is withdrawn, so that an older copy cannot bring it back.
+    pub(super) value: Option<Json>,
+}
+
+/// The owner's run, and a count within it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub(in crate::overlay) struct Revision(pub(super) u64, pub(super) u64);
+
+/// A moment in what one rendezvous has had under a key. Later stamps are greater.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub(in crate::overlay) struct Stamp {
+    /// The rendezvous' run.
+    pub(super) run: u64,
+    /// Rises when an entry is removed, which a list of changes cannot express.
+    pub(super) edition: u64,
+    pub(super) change: u64,
+}
+
+/// The entries that changed between two stamps.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(in crate::overlay) struct Page {
+    /// None if the reader is to start afresh.
+    pub(super) after: Option<Stamp>,
+    pub(super) upto: Stamp,
+    pub(super) entries: Vec<Entry>,
+    /// The rest did not fit.
+    pub(super) more: bool,
+}

@@ -1,0 +1,1 @@
+//! Overlays on a virtual network.
