@@ -47,10 +47,8 @@ impl Ring {
 
     pub(crate) fn nearest(&self, name: &str, width: usize) -> Vec<BrokerName> {
         let (key, count) = (id(name), self.members.len());
-        let first =
-            self.members.partition_point(|(id, _)| *id < key) + width * count - width.min(count);
-        let mut near: Vec<_> =
-            (0..count.min(2 * width)).map(|n| &self.members[(first + n) % count]).collect();
+        let first = self.members.partition_point(|(id, _)| *id < key) + width * count - width.min(count);
+        let mut near: Vec<_> = (0..count.min(2 * width)).map(|n| &self.members[(first + n) % count]).collect();
         near.sort_by_key(|(id, name)| (id.wrapping_sub(key).min(key.wrapping_sub(*id)), name));
         near.into_iter().take(width).map(|(_, name)| name.clone()).collect()
     }

@@ -83,8 +83,10 @@ fn upgrade<F: Future<Output = ()> + Send>(
     protocol: &'static str,
     serve: impl FnOnce(Arc<Node>, TokioIo<Upgraded>) -> F + Send + 'static,
 ) -> Response {
-    let headers =
-        [(header::CONNECTION, HeaderValue::from_static("upgrade")), (header::UPGRADE, HeaderValue::from_static(protocol))];
+    let headers = [
+        (header::CONNECTION, HeaderValue::from_static("upgrade")),
+        (header::UPGRADE, HeaderValue::from_static(protocol)),
+    ];
     let offered = request.headers().get(header::UPGRADE).and_then(|offered| offered.to_str().ok());
     if !offered.is_some_and(|offered| offered.split(',').any(|offered| offered.trim() == protocol)) {
         let detail = format!("this route is for Tidings {users} that upgrade to {protocol}");

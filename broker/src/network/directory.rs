@@ -1,11 +1,17 @@
 //! The directory, as the rest of the broker uses it. When the broker is alone, nothing here waits.
 
-use std::{sync::{Arc, Weak}, time::Instant};
+use std::{
+    sync::{Arc, Weak},
+    time::Instant,
+};
 
 use parking_lot::Mutex;
 use serde::Serialize;
 use tidings_model::{Refusal, RefusalCode};
-use tidings_routing::{BrokerName, overlay::{Json, Key, MAX_VALUE_BYTES, Overlay, Ticket, View}};
+use tidings_routing::{
+    BrokerName,
+    overlay::{Json, Key, MAX_VALUE_BYTES, Overlay, Ticket, View},
+};
 use tokio::sync::{oneshot, watch};
 
 use super::{Network, State};

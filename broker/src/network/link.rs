@@ -146,7 +146,7 @@ impl Link {
             match timeout(PING_INTERVAL, outgoing.next()).await {
                 Ok(Some(frame)) => {
                     self.idle.store(0, Ordering::Relaxed);
-                    socket.write_all_buf(&mut frame.head.as_slice().chain(frame.payload)).await?;
+                    socket.write_all_buf(&mut Buf::chain(frame.head.as_slice(), frame.payload)).await?;
                 }
                 Ok(None) => break,
                 Err(_) if self.idle.fetch_add(1, Ordering::Relaxed) < MAX_IDLE_PINGS => {

@@ -137,7 +137,9 @@ impl Counts {
 /// How many live events a frame carries.
 pub(super) fn events_in(message: &Message, payload: &[u8]) -> u64 {
     match message.tree().map(|message| &message.body) {
-        Some(Body::Frame { item: Item::Events(..), .. }) => record::records(payload).map_while(Result::ok).count() as u64,
+        Some(Body::Frame { item: Item::Events(..), .. }) => {
+            record::records(payload).map_while(Result::ok).count() as u64
+        }
         _ => 0,
     }
 }

@@ -47,8 +47,7 @@ macro_rules! questions {
     };
 }
 
-questions! {
-}
+questions! {}
 
 impl Network {
     /// Asks `to`, which may be this broker. If it cannot be reached, the refusal is [`RefusalCode::Unavailable`].

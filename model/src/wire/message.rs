@@ -4,8 +4,8 @@ use serde::{Deserialize, Serialize};
 
 use super::{Begin, Claimed};
 use crate::{
-    Cursor, EventType, Incarnation, Mark, NetworkInfo, Notice, OnGap, Position, Receipt, Refusal, SourceInfo, SourceName, Start,
-    Tip, TypeInfo, Until,
+    Cursor, EventType, Incarnation, Mark, NetworkInfo, Notice, OnGap, Position, Receipt, Refusal, SourceInfo,
+    SourceName, Start, Tip, TypeInfo, Until,
 };
 
 /// From a client.

@@ -33,7 +33,11 @@ pub(super) enum Message {
     /// Of the live members. It is answered by a list if the receiver's differs.
     Digest(u64),
     /// The sender's live members, and those of the receiver's, itself included, that the sender holds to be down.
-    List { sender: Identity, members: Vec<Member>, answer: bool },
+    List {
+        sender: Identity,
+        members: Vec<Member>,
+        answer: bool,
+    },
     Leaving(Identity),
 }
 
@@ -262,7 +266,11 @@ impl Membership {
     }
 
     fn digest(&self) -> u64 {
-        self.swim.foca.iter_members().map(|member| member.id().digest()).fold(self.identity().digest(), u64::wrapping_add)
+        self.swim
+            .foca
+            .iter_members()
+            .map(|member| member.id().digest())
+            .fold(self.identity().digest(), u64::wrapping_add)
     }
 
     fn offer_list(&mut self, now: Instant, to: &BrokerName) {

@@ -9,7 +9,9 @@ use std::{
 };
 
 use bytes::Bytes;
-use foca::{AccumulatingRuntime, Config, Foca, NoCustomBroadcast, OwnedNotification, PeriodicParams, PostcardCodec, Timer};
+use foca::{
+    AccumulatingRuntime, Config, Foca, NoCustomBroadcast, OwnedNotification, PeriodicParams, PostcardCodec, Timer,
+};
 use rand::{SeedableRng, rngs::Xoshiro256PlusPlus};
 
 use super::{Identity, contacts::MEMORY};
@@ -42,7 +44,11 @@ impl Swim {
     }
 
     /// Runs one of the library's operations. Its errors tell of a stale or malformed packet, which counts as lost.
-    pub(super) fn run(&mut self, now: Instant, act: impl FnOnce(&mut Library, &mut Runtime) -> Result<(), foca::Error>) {
+    pub(super) fn run(
+        &mut self,
+        now: Instant,
+        act: impl FnOnce(&mut Library, &mut Runtime) -> Result<(), foca::Error>,
+    ) {
         let members = self.foca.num_members();
         let _ = act(&mut self.foca, &mut self.runtime);
         if self.foca.num_members() != members {

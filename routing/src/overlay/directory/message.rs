@@ -9,16 +9,31 @@ use crate::{BrokerName, overlay::Json};
 #[serde(rename_all = "snake_case")]
 pub(in crate::overlay) enum Message {
     /// To a rendezvous. It is answered by `Done` if it belongs to an errand.
-    Put { key: Key, entry: Entry, orphaned_seconds: u64, errand: Option<u64> },
+    Put {
+        key: Key,
+        entry: Entry,
+        orphaned_seconds: u64,
+        errand: Option<u64>,
+    },
     Done(u64),
     /// To a rendezvous: entries that it should have. The sender vouches for its own. It is answered by `Missing`.
     Inventory(Vec<(Key, BrokerName, Revision)>),
     Missing(Vec<(Key, BrokerName)>),
     /// To a rendezvous, which answers with a `Page`.
-    Ask { key: Key, have: Option<Stamp>, reserve: Option<Json>, errand: Option<u64> },
+    Ask {
+        key: Key,
+        have: Option<Stamp>,
+        reserve: Option<Json>,
+        errand: Option<u64>,
+    },
     /// To a rendezvous: begins or renews watches. It sends a `Page` for each that is behind, and at each change.
     Watch(Vec<(Key, Option<Stamp>)>),
-    Page { key: Key, page: Page, reservation: Option<Reservation>, errand: Option<u64> },
+    Page {
+        key: Key,
+        page: Page,
+        reservation: Option<Reservation>,
+        errand: Option<u64>,
+    },
 }
 
 /// One owner's value under a key.

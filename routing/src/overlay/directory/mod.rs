@@ -143,7 +143,8 @@ impl Directory {
             Message::Inventory(mut items) => {
                 items.retain(|(key, owner, revision)| !self.shelves.check(key, owner, *revision, from));
                 if !items.is_empty() {
-                    self.post.send(from, Message::Missing(items.into_iter().map(|(key, owner, _)| (key, owner)).collect()));
+                    self.post
+                        .send(from, Message::Missing(items.into_iter().map(|(key, owner, _)| (key, owner)).collect()));
                 }
             }
             Message::Missing(items) => items.into_iter().for_each(|(key, owner)| self.supply(from, key, &owner)),

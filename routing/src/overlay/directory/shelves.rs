@@ -144,7 +144,8 @@ impl Shelf {
     /// The changes since `have`, oldest first, without the reader's own.
     fn page(&self, have: Option<Stamp>, reader: &BrokerName) -> Page {
         let after = have.filter(|have| (have.run, have.edition) == (self.stamp.run, self.stamp.edition));
-        let is_news = |held: &&Held| held.entry.owner != *reader && after.is_none_or(|after| held.change > after.change);
+        let is_news =
+            |held: &&Held| held.entry.owner != *reader && after.is_none_or(|after| held.change > after.change);
         let mut news: Vec<_> = self.entries.values().filter(is_news).collect();
         news.sort_by_key(|held| held.change);
         let mut bytes = 0;

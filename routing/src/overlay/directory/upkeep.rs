@@ -44,7 +44,8 @@ impl Directory {
     /// `run_of` gives the run of another broker that is alive.
     pub(in crate::overlay) fn tick(&mut self, now: Instant, run_of: impl Fn(&BrokerName) -> Option<u64>) {
         if let Some((_, before, returned)) = self.handover.take_if(|(at, ..)| *at <= now) {
-            let is_new = |key: &Key, to: &BrokerName| returned.contains(to) || !before.rendezvous(&key.name).contains(to);
+            let is_new =
+                |key: &Key, to: &BrokerName| returned.contains(to) || !before.rendezvous(&key.name).contains(to);
             self.send_inventory(is_new);
             self.renew_watches(is_new);
         }
