@@ -186,15 +186,16 @@ async fn publishes_must_be_a_filter_on_the_attributes() {
     }
     for (marked, hint) in [
         ("«unitsInStok» > 1", "Did you mean unitsInStock?"),
-        ("unitsInStock «+» 1 > 2", "A filter reads like"),
-        ("«abs»(unitsInStock) > 2", "A filter reads like"),
-        ("«tags» = '{}'", "A filter reads like"),
         ("«day > 1»", "A filter reads like"),
         ("«unitsInStock»", "A filter reads like"),
         ("true«)» OR (true", "Remove it"),
     ] {
         assert!(!fits_a_broker(&unmarked(marked)), "{marked}");
         assert_points_at(&database.error(&update(&unmarked(marked))).await, marked, hint);
+    }
+    // The store takes only plain comparisons, which it can be sure that every broker understands.
+    for marked in ["unitsInStock «+» 1 > 2", "«abs»(unitsInStock) > 2", "«tags» = '{}'"] {
+        assert_points_at(&database.error(&update(&unmarked(marked))).await, marked, "A filter reads like");
     }
     let error = database.error("UPDATE tidings.notification_types SET attributes = 'n int'").await;
     assert_eq!(error.message(), r#"type "T": it has no attribute "day""#);
