@@ -7,6 +7,7 @@ mod connecting;
 mod demo;
 mod harness;
 mod low_stock;
+mod network;
 mod readme;
 mod schema_dump;
 mod store;

@@ -1,1 +1,0 @@
-//! Overlays on a virtual network.

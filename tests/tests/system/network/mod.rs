@@ -1,0 +1,3 @@
+//! Networks of brokers.
+
+mod membership;
