@@ -97,6 +97,11 @@ impl World {
 
     fn act<T>(&mut self, broker: usize, input: impl FnOnce(&mut Overlay, Instant) -> T) -> T {
         let result = input(self.brokers[broker].as_mut().unwrap(), self.now);
+        self.carry_out(broker);
+        result
+    }
+
+    fn carry_out(&mut self, broker: usize) {
         while let Some(output) = self.brokers[broker].as_mut().unwrap().poll() {
             match output {
                 Output::Send { to, message, payload } => {
@@ -119,7 +124,6 @@ impl World {
                 output => self.told[broker].push(output),
             }
         }
-        result
     }
 
     /// Does the next thing that is due by `end`, and gives whether there was one.
