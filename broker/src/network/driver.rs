@@ -7,6 +7,7 @@ use std::{
 };
 
 use bytes::Bytes;
+use parking_lot::MutexGuard;
 use tidings_model::{BrokerState, wire::Endpoint};
 use tidings_routing::{
     BrokerName, Ring,
@@ -56,12 +57,18 @@ pub(crate) fn start(node: &Arc<Node>, config: &Config, address: SocketAddr) -> R
 impl Network {
     /// Gives the overlay an input, and carries out what comes of it.
     pub(super) fn drive<T>(&self, input: impl FnOnce(&mut State, Instant) -> T) -> T {
+        // Taken first, so that if it turns out to be the last handle, it is not dropped under the lock.
         let node = self.node();
-        let mut for_router = Vec::new();
         let mut state = self.state.lock();
         let result = input(&mut state, Instant::now());
+        self.carry_out(state, node.as_ref());
+        result
+    }
+
+    fn carry_out(&self, mut state: MutexGuard<'_, State>, node: Option<&Arc<Node>>) {
+        let mut for_router = Vec::new();
         while let Some(output) = state.overlay.poll() {
-            match (output, &node) {
+            match (output, node) {
                 (Output::Tree { from, message, payload }, _) => for_router.push((from, message, payload)),
                 (Output::Ring(ring), _) => log_changes(&self.ring.send_replace(ring.clone()), &ring),
                 (Output::Answered(ticket, reply), _) => _ = state.calls.remove(&ticket).map(|to| to.send(reply)),
@@ -92,7 +99,6 @@ impl Network {
         for (node, (from, message, payload)) in node.iter().cycle().zip(for_router) {
             delivery::receive(node, from, message, payload);
         }
-        result
     }
 }
 

@@ -39,6 +39,8 @@ pub(super) enum Message {
         answer: bool,
     },
     Leaving(Identity),
+    /// The receiver, as the sender has it. Gossip of a suspicion may have died away before the suspect could hear it.
+    Suspected(Member),
 }
 
 pub(super) struct Membership {
@@ -170,7 +172,11 @@ impl Membership {
             Message::Gossip => {
                 self.swim.run(now, |foca, runtime| foca.handle_data(payload, runtime));
                 self.collect(now);
-                if self.live(from).is_none() {
+                let is_sender = |member: &&Member| member.state() == State::Suspect && member.id().name() == from;
+                let suspect = self.swim.foca.iter_members().find(is_sender).cloned();
+                if let Some(suspect) = suspect {
+                    self.send(from, Message::Suspected(suspect), Bytes::new());
+                } else if self.live(from).is_none() {
                     self.offer_list(now, from);
                 }
             }
@@ -193,7 +199,8 @@ impl Membership {
                     self.known.insert(from.clone(), (identity, BrokerState::Left));
                 }
             }
-            Message::Leaving(_) => {}
+            Message::Suspected(member) if member.id() == self.identity() => self.apply(now, [member], true),
+            Message::Leaving(_) | Message::Suspected(_) => {}
         }
     }
 

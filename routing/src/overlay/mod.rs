@@ -189,10 +189,15 @@ impl Overlay {
 
     /// The link to `peer` has broken or cannot be opened. Messages go through another member until it is heard from.
     pub fn link_down(&mut self, now: Instant, peer: &BrokerName) {
+        // Calls that went around the link are not affected by another failure to mend it.
+        if self.paths.has_detour(peer) {
+            return;
+        }
         if self.member(peer).is_some() {
             self.paths.cut(now, peer);
         }
-        self.calls.fail(|to| to == peer, "the link to it is broken", &mut self.outputs);
+        let lost = |to: &BrokerName| to == peer || self.paths.goes_through(to, peer);
+        self.calls.fail(lost, "the link to it is broken", &mut self.outputs);
     }
 
     /// A message has come over the link from `from`.

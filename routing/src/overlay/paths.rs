@@ -34,6 +34,18 @@ impl Paths {
         self.cuts.contains_key(peer)
     }
 
+    pub(super) fn has_detour(&self, peer: &BrokerName) -> bool {
+        self.via(peer).is_some_and(|via| !self.is_cut(via))
+    }
+
+    pub(super) fn goes_through(&self, to: &BrokerName, member: &BrokerName) -> bool {
+        self.via(to) == Some(member)
+    }
+
+    fn via(&self, to: &BrokerName) -> Option<&BrokerName> {
+        self.cuts.get(to)?.via.as_ref()
+    }
+
     /// Forgets the brokers that are no longer alive.
     pub(super) fn keep(&mut self, ring: &Ring) {
         self.cuts.retain(|peer, _| ring.contains(peer));
