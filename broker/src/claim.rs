@@ -187,8 +187,9 @@ impl Claim {
                 hash_map::Entry::Occupied(known) => known.into_mut(),
                 hash_map::Entry::Vacant(new) => {
                     let event_type = self.node.catalog.version(record.version)?;
-                    self.node.carry(event_type.name(), &log).await?;
-                    new.insert(Promise::of(&self.node.catalog, &self.source, event_type))
+                    let promise = Promise::of(&self.node.catalog, &self.source, event_type);
+                    self.node.listings.carry(&self.node, &promise, &log).await?;
+                    new.insert(promise)
                 }
             };
             match if record.fault {

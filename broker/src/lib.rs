@@ -19,6 +19,7 @@ mod descriptors;
 mod error;
 mod health;
 mod http;
+mod listings;
 mod log;
 mod native;
 mod network;

@@ -1,8 +1,8 @@
 //! One broker's state, which every connection shares.
 
-use std::{collections::HashMap, sync::Arc};
+use std::sync::Arc;
 
-use tidings_model::{Refusal, SourceInfo, SourceKind, SourceName, Timestamp};
+use tidings_model::Refusal;
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
 use crate::{
@@ -12,8 +12,10 @@ use crate::{
     data_folder::DataFolder,
     delivery::{self, Live},
     health::Health,
-    log::{Disk, Log},
+    listings::Listings,
+    log::Disk,
     network::Network,
+    publish::Forwarded,
     retention,
     sources::Sources,
     store::Store,
@@ -21,6 +23,8 @@ use crate::{
 
 pub(crate) struct Node {
     pub(crate) catalog: Catalog,
+    pub(crate) listings: Listings,
+    pub(crate) forwarded: Forwarded,
     pub(crate) sources: Sources,
     pub(crate) claims: Claims,
     pub(crate) live: Live,
@@ -42,6 +46,8 @@ impl Node {
         let disk = Disk::new(folder.logs.clone(), store, health, retention::segment_bytes(config));
         Ok(Arc::new(Self {
             catalog,
+            listings: Listings::default(),
+            forwarded: Forwarded::default(),
             sources: Sources::open(disk.clone(), &folder.state)?,
             claims: Claims::default(),
             live: Live::default(),
@@ -53,61 +59,23 @@ impl Node {
         }))
     }
 
-    /// Changes the catalog, and has the subscriptions to the types that changed look at it again.
-    pub(crate) async fn change_catalog(
+    /// Changes the catalog, and with it the listings of the types that changed.
+    pub(crate) async fn change_catalog<T: Send + 'static>(
         self: &Arc<Self>,
-        change: impl FnOnce(&Self, &mut Draft<'_>) -> Result<(), Refusal> + Send + 'static,
-    ) -> Result<(), Refusal> {
+        change: impl FnOnce(&Self, &mut Draft<'_>) -> Result<T, Refusal> + Send + 'static,
+    ) -> Result<T, Refusal> {
         let shared = self.clone();
         blocking(self, move |node| {
-            let changed = node.catalog.change(&node.disk.store, |draft| change(node, draft))?;
-            changed.iter().for_each(|type_name| delivery::tell_change(&shared, type_name));
-            Ok(())
+            node.catalog.change(
+                &node.disk.store,
+                |draft| change(node, draft),
+                |type_name| {
+                    node.listings.type_changed(&shared, type_name);
+                    delivery::tell_change(&shared, type_name);
+                },
+            )
         })
         .await
-    }
-
-    /// Records that `log`'s source carries a type. This comes before its first event of that type is appended.
-    pub(crate) async fn carry(self: &Arc<Self>, type_name: &str, log: &Log) -> Result<(), Refusal> {
-        if self.catalog.entry(type_name).carriers.contains_key(&log.source) {
-            return Ok(());
-        }
-        let (type_name, source, head) = (type_name.to_owned(), log.source.clone(), log.head());
-        self.change_catalog(move |_, draft| {
-            draft.entry(&type_name).carriers.entry(source).or_insert(head);
-            Ok(())
-        })
-        .await
-    }
-
-    /// The sources, by name.
-    pub(crate) fn source_infos(&self) -> Vec<SourceInfo> {
-        let mut types = HashMap::<SourceName, Vec<String>>::new();
-        for (type_name, entry) in self.catalog.entries() {
-            let advertisers = entry.advertisements.iter().filter_map(|advertisement| advertisement.source.as_ref());
-            for source in advertisers.chain(entry.carriers.keys()) {
-                let types = types.entry(source.clone()).or_default();
-                if types.last() != Some(&type_name) {
-                    types.push(type_name.clone());
-                }
-            }
-        }
-        (self.sources.all().iter())
-            .map(|source| {
-                let (log, tip) = (source.current(), source.current().tip());
-                SourceInfo {
-                    name: log.source.clone(),
-                    kind: source.kind,
-                    incarnation: log.incarnation,
-                    first: log.oldest() + 1,
-                    last: tip.sequence,
-                    last_append: Some(tip.time).filter(|time| *time > Timestamp::EPOCH),
-                    bytes: source.line.iter().map(|stretch| stretch.log.bytes()).sum(),
-                    connected: (source.kind == SourceKind::Database).then(|| self.claims.is_held(&log.source)),
-                    types: types.remove(&log.source).unwrap_or_default(),
-                }
-            })
-            .collect()
     }
 }
 

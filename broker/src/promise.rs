@@ -26,6 +26,11 @@ impl Promise {
         Self { event_type, source: source.clone(), predicate }
     }
 
+    /// The predicate's text.
+    pub(crate) fn predicate(&self) -> Option<&str> {
+        self.predicate.as_ref().map(|(text, _)| text.as_str())
+    }
+
     /// Says how `record` breaks the promise, if it does.
     pub(crate) fn check(&self, incarnation: Incarnation, record: &Record<'_>) -> Result<(), String> {
         let Some((text, bound)) = &self.predicate else { return Ok(()) };

@@ -42,6 +42,7 @@ impl Broker {
         let address = listener.local_addr().map_err(unusable)?;
 
         network::start(&node, &config, address)?;
+        node.listings.start(&node);
         node.tasks.spawn(delivery::dispatch(node.clone()));
         node.tasks.spawn(retention::run(node.clone(), config));
         node.tasks.spawn(accept(node.clone(), listener, most_connections));

@@ -107,11 +107,12 @@ impl Sources {
         self.by_name.read().values().flat_map(|source| &source.line).map(|stretch| stretch.log.clone()).collect()
     }
 
-    /// The source that the broker numbers under this name, made if need be. It blocks.
-    pub(crate) fn get_or_create(&self, name: &SourceName, kind: SourceKind) -> Result<Arc<Source>, Refusal> {
+    /// The source that the broker numbers under this name, made if need be, and whether it was. It blocks.
+    pub(crate) fn get_or_create(&self, name: &SourceName, kind: SourceKind) -> Result<(Arc<Source>, bool), Refusal> {
         let _changing = self.changing.lock();
         let start = (Incarnation::random(), Tip { sequence: 0, mark: Mark(0), time: Timestamp::EPOCH });
-        self.get(name).map_or_else(|| self.extend(name, kind, 0, start, None), Ok)
+        self.get(name)
+            .map_or_else(|| Ok((self.extend(name, kind, 0, start, None)?, true)), |source| Ok((source, false)))
     }
 
     /// Makes a new incarnation of a database its current one. Its first event will follow `start`. It blocks.

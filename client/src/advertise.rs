@@ -2,7 +2,7 @@
 
 use bytes::Bytes;
 use tidings_model::{
-    EventType,
+    EventType, Refusal, RefusalCode,
     wire::{Offer, Request},
 };
 
@@ -14,13 +14,21 @@ use crate::{Client, Error};
 pub struct Advertise {
     client: Client,
     offer: Offer,
+    extends: Option<String>,
     source: Option<String>,
     replace: bool,
 }
 
 impl Advertise {
     pub(crate) fn new(client: Client, event_type: EventType) -> Self {
-        Self { client, offer: Offer { event_type, predicate: None }, source: None, replace: false }
+        Self { client, offer: Offer { event_type, predicate: None }, extends: None, source: None, replace: false }
+    }
+
+    /// Makes it a subtype, whose events also reach the subscribers of `supertype`. It inherits that type's attributes,
+    /// which come first, and its key unless it has one. It may repeat an attribute with the same or a narrower type.
+    pub fn extends(mut self, supertype: &str) -> Self {
+        self.extends = Some(supertype.into());
+        self
     }
 
     /// Offers it in the name of one source.
@@ -42,7 +50,11 @@ impl Advertise {
     }
 
     /// Makes the offer. Making the same one again changes nothing.
-    pub async fn send(self) -> Result<(), Error> {
+    pub async fn send(mut self) -> Result<(), Error> {
+        if let Some(supertype) = &self.extends {
+            let subtype = self.offer.event_type.extending(supertype);
+            self.offer.event_type = subtype.map_err(|error| Refusal::new(RefusalCode::Invalid, error))?;
+        }
         let source = self.source.as_deref().map(str::parse).transpose()?;
         self.client.call(Request::Advertise { offer: self.offer, source, replace: self.replace }, Bytes::new()).await?;
         Ok(())

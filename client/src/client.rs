@@ -82,7 +82,15 @@ impl Client {
         }
     }
 
-    /// The sources that the broker holds, by name.
+    /// One advertised type.
+    pub async fn type_info(&self, type_name: &str) -> Result<TypeInfo, Error> {
+        match self.call(Request::Type(type_name.into()), Bytes::new()).await? {
+            Response::Types(mut types) => types.pop().ok_or_else(Error::unexpected),
+            _ => Err(Error::unexpected()),
+        }
+    }
+
+    /// The network's sources, by name.
     pub async fn sources(&self) -> Result<Vec<SourceInfo>, Error> {
         match self.call(Request::Sources, Bytes::new()).await? {
             Response::Sources(sources) => Ok(sources),

@@ -22,7 +22,7 @@ pub mod xml;
 pub use cursor::{Cursor, CursorError, OnGap, Start, Until};
 pub use diagnostic::suggest;
 pub use event::{EventRef, Numbers};
-pub use listing::{AdvertisementInfo, Receipt, Refusal, RefusalCode, SourceInfo, SourceKind, TypeInfo};
+pub use listing::{AdvertisementInfo, Receipt, Refusal, RefusalCode, SourceInfo, SourceKind, TypeConflict, TypeInfo};
 pub use network::{BrokerInfo, BrokerState, LinkInfo, NetworkInfo};
 pub use notice::{Gap, GapCause, Notice};
 pub use position::{EventId, Incarnation, Mark, Position, Tip, VersionId};

@@ -18,6 +18,19 @@ pub struct TypeInfo {
     pub versions: Vec<VersionId>,
     /// Who offers it.
     pub advertisements: Vec<AdvertisementInfo>,
+    /// The advertised types that extend it directly, by name.
+    pub subtypes: Vec<String>,
+    /// The other versions on offer whose readers this definition would break.
+    pub conflicts: Vec<TypeConflict>,
+}
+
+/// A version that is still on offer, and that its type's current definition does not merely add to.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct TypeConflict {
+    /// That version.
+    pub version: VersionId,
+    /// How the current definition differs.
+    pub detail: String,
 }
 
 /// One offer of a type.
@@ -32,13 +45,21 @@ pub struct AdvertisementInfo {
     pub predicate: Option<String>,
 }
 
-/// A source that a broker holds.
+/// A source, as its home has it.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct SourceInfo {
     /// Its name.
     pub name: SourceName,
     /// What feeds it.
     pub kind: SourceKind,
+    /// The broker that it appends to.
+    pub home: SourceName,
+    /// The other brokers that have a log of it, from its latest home back.
+    pub holders: Vec<SourceName>,
+    /// Whether its home answered. If not, nothing is known of its events or its adapter.
+    pub available: bool,
+    /// Whether its holders each numbered events of their own under this name.
+    pub clash: bool,
     /// Its current numbering.
     pub incarnation: Incarnation,
     /// The sequence number of the oldest event kept; above `last` if none is.

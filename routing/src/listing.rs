@@ -109,6 +109,12 @@ impl Listing {
         Self { versions, advertisements: advertised.into_iter().filter_map(in_force).collect(), sources, promises }
     }
 
+    /// The type's definition, if it is advertised.
+    pub fn current(&self) -> Option<&EventType> {
+        let version = self.advertisements.last()?.version;
+        self.versions.iter().find(|one| one.version() == version)
+    }
+
     /// The sources to ask: all but those whose predicates contradict `filter` in every version.
     pub fn plan(&self, filter: Option<&Filter>) -> Plan {
         let filter = filter.filter(|_| self.promises.iter().any(Option::is_some));

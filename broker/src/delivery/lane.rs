@@ -175,7 +175,7 @@ impl Lane {
     }
 
     fn current_version(&self, node: &Node) -> Option<EventType> {
-        node.catalog.version(node.catalog.entry(&self.type_name).advertisements.last()?.version).ok()
+        node.catalog.version(node.catalog.entry(&self.type_name).current()?).ok()
     }
 
     fn deliver(&self, node: &Node, members: &mut Members, log: &Arc<Log>, batch: &Batch) {

@@ -21,7 +21,7 @@ pub(super) struct Goal {
 /// The sources that have carried the type or offer it, and those that `cursor` knows, as they stand now.
 pub(super) fn goals(node: &Node, type_name: &str, cursor: &Cursor) -> Vec<Goal> {
     let entry = node.catalog.entry(type_name);
-    let advertisers = entry.advertisements.iter().filter_map(|advertisement| advertisement.source.as_ref());
+    let advertisers = entry.advertisements().filter_map(|advertisement| advertisement.source.as_ref());
     let names: BTreeSet<&SourceName> = entry.carriers.keys().chain(advertisers).chain(cursor.sources()).collect();
     let sources = names.into_iter().filter_map(|name| node.sources.get(name));
     let heads: Vec<_> = sources.map(|source| (source.current().head(), source)).collect();

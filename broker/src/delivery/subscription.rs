@@ -74,11 +74,19 @@ enum State {
 pub(crate) async fn open(node: &Arc<Node>, request: Subscribe) -> Result<Subscription, Refusal> {
     // Checking a filter compiles its regular expressions, and calls its functions of constants.
     let may_take_long = |filter: &str| filter.len() > INLINE_BYTES || filter.contains(['~', '(']);
-    if matches!(request.from, Start::Time(_)) || request.filter.as_deref().is_some_and(may_take_long) {
+    let type_name = request.type_name.clone();
+    let opened = if matches!(request.from, Start::Time(_)) || request.filter.as_deref().is_some_and(may_take_long) {
         let shared = node.clone();
-        return blocking(node, move |_| prepare(&shared, request)).await;
+        blocking(node, move |_| prepare(&shared, request)).await
+    } else {
+        prepare(node, request)
+    };
+    match opened {
+        Err(refusal) if refusal.code == RefusalCode::NotFound => {
+            Err(crate::listings::unknown_type(node, &type_name).await)
+        }
+        opened => opened,
     }
-    prepare(node, request)
 }
 
 fn prepare(node: &Arc<Node>, request: Subscribe) -> Result<Subscription, Refusal> {
@@ -91,7 +99,7 @@ fn prepare(node: &Arc<Node>, request: Subscribe) -> Result<Subscription, Refusal
     let history = from != Start::Now;
     let checked = check(node, &type_name, filter.as_ref(), history)?;
     if !checked && !wait {
-        return Err(node.catalog.unknown_type(&type_name));
+        return Err(Refusal::new(RefusalCode::NotFound, "unknown type"));
     }
 
     let cursor = start::cursor(node, &type_name, from)?;
@@ -125,7 +133,7 @@ fn prepare(node: &Arc<Node>, request: Subscribe) -> Result<Subscription, Refusal
 /// Whether the type is known. If it is, the filter must fit one of its advertised versions, or with `history` any.
 fn check(node: &Node, type_name: &str, filter: Option<&Filter>, history: bool) -> Result<bool, Refusal> {
     let entry = node.catalog.entry(type_name);
-    let advertised = entry.advertisements.iter().map(|advertisement| &advertisement.version).rev();
+    let advertised = entry.advertisements().filter_map(|advertisement| advertisement.version.as_ref());
     let mut first_error = None;
     for version in advertised.chain(entry.versions.iter().rev().filter(|_| history)) {
         match filter

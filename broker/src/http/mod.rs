@@ -23,7 +23,7 @@ use serde_json::{Value, json};
 use tidings_model::{Refusal, RefusalCode, SourceInfo, wire};
 
 use self::{problem::Problem, request::Name};
-use crate::{native, network, node::Node};
+use crate::{listings::source_infos, native, network, node::Node};
 
 type Shared = State<Arc<Node>>;
 
@@ -54,11 +54,11 @@ async fn ready(State(node): Shared) -> Result<&'static str, Problem> {
 }
 
 async fn sources(State(node): Shared) -> Json<Value> {
-    Json(json!({ "sources": node.source_infos() }))
+    Json(json!({ "sources": source_infos(&node).await }))
 }
 
 async fn source(State(node): Shared, Name(name): Name) -> Result<Json<SourceInfo>, Problem> {
-    let found = node.source_infos().into_iter().find(|source| *source.name == name);
+    let found = source_infos(&node).await.into_iter().find(|source| *source.name == name);
     Ok(Json(found.ok_or_else(|| Refusal::new(RefusalCode::NotFound, format!("there is no source {name:?}")))?))
 }
 

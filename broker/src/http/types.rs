@@ -1,5 +1,7 @@
 //! Listing, advertising and withdrawing types, in JSON and in the `<hermes>` XML.
 
+use std::sync::Arc;
+
 use axum::{
     Json,
     extract::State,
@@ -19,7 +21,11 @@ use super::{
     Problem, Shared, publish,
     request::{Body, Name, Parameters, media_types},
 };
-use crate::advertise::{advertise, unadvertise};
+use crate::{
+    advertise::{advertise, subtype, unadvertise},
+    listings::{type_info, type_infos},
+    node::Node,
+};
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -42,7 +48,7 @@ pub(super) struct Withdrawal {
 #[serde(deny_unknown_fields)]
 struct Definition {
     name: Option<String>,
-    attributes: Vec<Attribute>,
+    attributes: Option<Vec<Attribute>>,
     key: Option<Vec<String>>,
     extends: Option<String>,
     #[serde(default, rename = "version")]
@@ -51,15 +57,21 @@ struct Definition {
     _versions: IgnoredAny,
     #[serde(default, rename = "advertisements")]
     _advertisements: IgnoredAny,
+    #[serde(default, rename = "ancestors")]
+    _ancestors: IgnoredAny,
+    #[serde(default, rename = "subtypes")]
+    _subtypes: IgnoredAny,
+    #[serde(default, rename = "conflicts")]
+    _conflicts: IgnoredAny,
 }
 
 pub(super) async fn list(State(node): Shared, headers: HeaderMap) -> Response {
-    let types = node.catalog.infos();
+    let types = type_infos(&node).await;
     as_xml(&headers, &types).unwrap_or_else(|| Json(json!({ "types": types })).into_response())
 }
 
 pub(super) async fn get(State(node): Shared, Name(name): Name, headers: HeaderMap) -> Result<Response, Problem> {
-    let info = node.catalog.info(&name)?;
+    let info = type_info(&node, &name).await?;
     Ok(as_xml(&headers, std::slice::from_ref(&info)).unwrap_or_else(|| Json(info).into_response()))
 }
 
@@ -75,14 +87,13 @@ pub(super) async fn put(
             Ok([Advertisement::Advertise(event_type)]) => event_type,
             _ => return Err(Problem::invalid("the body must have exactly one <advertise>")),
         },
-        _ => from_json(&name, &body.bytes)?,
+        _ => from_json(&node, &name, &body.bytes).await?,
     };
     if event_type.name() != name {
         return Err(Problem::invalid(format!("the body defines {:?}, but the path names {name:?}", event_type.name())));
     }
-    let status = if node.catalog.entry(&name).advertisements.is_empty() { StatusCode::CREATED } else { StatusCode::OK };
-    advertise(&node, Offer { event_type, predicate }, source, replace).await?;
-    Ok((status, Json(node.catalog.info(&name)?)))
+    let first = advertise(&node, Offer { event_type, predicate }, source, replace).await?;
+    Ok((if first { StatusCode::CREATED } else { StatusCode::OK }, Json(type_info(&node, &name).await?)))
 }
 
 pub(super) async fn delete(
@@ -111,21 +122,21 @@ pub(super) async fn apply_xml(
     Ok(StatusCode::NO_CONTENT)
 }
 
-fn from_json(name: &str, body: &[u8]) -> Result<EventType, Problem> {
+async fn from_json(node: &Arc<Node>, name: &str, body: &[u8]) -> Result<EventType, Problem> {
     let definition: Definition = serde_json::from_slice(body.strip_prefix(b"\xef\xbb\xbf").unwrap_or(body))
         .map_err(|error| Problem::invalid(format!("cannot read the type's definition: {error}")))?;
-    if definition.extends.is_some() {
-        return Err(Problem::invalid("a type cannot extend another; leave \"extends\" out or null"));
+    let (name, key) = (definition.name.as_deref().unwrap_or(name), definition.key.unwrap_or_default());
+    match (definition.extends, definition.attributes) {
+        (Some(supertype), own) => Ok(subtype(node, &supertype, name, own.unwrap_or_default(), key).await?),
+        (None, Some(attributes)) => EventType::new(name, attributes, key).map_err(Problem::invalid),
+        (None, None) => Err(Problem::invalid("the type's definition needs \"attributes\" or \"extends\"")),
     }
-    let name = definition.name.as_deref().unwrap_or(name);
-    EventType::new(name, definition.attributes, definition.key.unwrap_or_default()).map_err(Problem::invalid)
 }
 
 /// The types as XML, if that is what the client asks for first.
 fn as_xml(headers: &HeaderMap, types: &[TypeInfo]) -> Option<Response> {
     media_types(headers, header::ACCEPT).next().filter(|first| first.ends_with("/xml"))?;
-    let advertisements: Vec<_> = types.iter().map(|info| Advertisement::Advertise(info.event_type.clone())).collect();
     let mut body = Vec::new();
-    xml::write_advertisements(&advertisements, &mut body);
+    xml::write_advertisements(&Advertisement::of_all(types), &mut body);
     Some(([(header::CONTENT_TYPE, "application/xml")], body).into_response())
 }

@@ -19,7 +19,7 @@ use super::{Outgoing, stream::Stream};
 use crate::{
     advertise,
     claim::Claim,
-    delivery,
+    delivery, listings,
     node::Node,
     publish::{self, Publish},
 };
@@ -81,14 +81,15 @@ impl Session {
                 self.quick_pings.store(true, Ordering::Relaxed);
                 Ok(Some(Response::Done))
             }
-            Request::Types => Ok(Some(Response::Types(node.catalog.infos()))),
-            Request::Sources => Ok(Some(Response::Sources(node.source_infos()))),
+            Request::Types => Ok(Some(Response::Types(listings::type_infos(node).await))),
+            Request::Type(name) => Ok(Some(Response::Types(vec![listings::type_info(node, &name).await?]))),
+            Request::Sources => Ok(Some(Response::Sources(listings::source_infos(node).await))),
             Request::Network => Ok(Some(Response::Network(node.network.info()))),
             Request::Definition { type_name, source } => {
-                Ok(Some(Response::Definition(publish::definition(node, &type_name, source.as_ref())?)))
+                Ok(Some(Response::Definition(publish::definition(node, &type_name, source.as_ref()).await?)))
             }
             Request::Advertise { offer, source, replace } => {
-                advertise::advertise(node, offer, source, replace).await.map(done)
+                advertise::advertise(node, offer, source, replace).await.map(|_| Some(Response::Done))
             }
             Request::Unadvertise { type_name, source } => {
                 advertise::unadvertise(node, type_name, source).await.map(done)

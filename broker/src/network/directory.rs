@@ -92,6 +92,11 @@ impl Watch {
         self.view.borrow_and_update().clone()
     }
 
+    /// The view now, which does not count as seen.
+    pub(crate) fn peek(&self) -> View {
+        self.view.borrow().clone()
+    }
+
     /// Waits for a view that has not been seen.
     pub(crate) async fn changed(&mut self) {
         if self.view.changed().await.is_err() {

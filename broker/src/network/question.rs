@@ -47,7 +47,15 @@ macro_rules! questions {
     };
 }
 
-questions! {}
+questions! {
+    crate::advertise::Connected,
+    crate::listings::Inventory,
+    crate::listings::News,
+    crate::listings::Suggestion,
+    crate::publish::Forward,
+    crate::publish::Part,
+    crate::publish::Placed,
+}
 
 impl Network {
     /// Asks `to`, which may be this broker. If it cannot be reached, the refusal is [`RefusalCode::Unavailable`].

@@ -8,7 +8,7 @@ use std::{
 use clap::builder::BoolishValueParser;
 use tidings_client::{Client, Error};
 use tidings_model::{
-    EventType,
+    Attribute, EventType,
     xml::{Advertisement, read_advertisements},
 };
 
@@ -26,6 +26,9 @@ pub struct Args {
     /// The attributes that say which thing an event is about
     #[arg(long, value_name = "A,B", env = "TIDINGS_KEY", value_delimiter = ',')]
     key: Vec<String>,
+    /// Make it a subtype, which inherits this type's attributes and key and reaches its subscribers
+    #[arg(long, value_name = "TYPE", env = "TIDINGS_EXTENDS", requires = "name", conflicts_with = "xml")]
+    extends: Option<String>,
     /// Offer the type in the name of this source
     #[arg(long, value_name = "NAME", env = "TIDINGS_SOURCE")]
     source: Option<String>,
@@ -52,6 +55,15 @@ pub struct Args {
 }
 
 pub async fn run(args: Args) -> Result<(), Failure> {
+    if let (Some(supertype), Some(name), false) = (&args.extends, &args.name, args.remove) {
+        let own = Attribute::parse_list(args.attributes.as_deref().unwrap_or_default()).map_err(Failure::bad_input)?;
+        let client = args.broker.connect().await?;
+        let supertype = client.type_info(supertype).await.map_err(Failure::client)?.event_type;
+        let key = args.key.iter().map(|part| part.trim().into()).collect();
+        let subtype = supertype.subtype(name, own, key).map_err(Failure::bad_input)?;
+        tell(args.apply(&client, Advertisement::Advertise(subtype)).await.map_err(Failure::client)?);
+        return Ok(());
+    }
     let advertisements = args.advertisements()?;
     let client = args.broker.connect().await?;
     for advertisement in advertisements {
@@ -83,7 +95,10 @@ impl Args {
                 Ok(format!("withdrew {name}"))
             }
             Advertisement::Advertise(event_type) => {
-                let done = format!("advertised {}, version {}", event_type.name(), event_type.version());
+                let done = match event_type.extends() {
+                    Some(supertype) => format!("advertised {}, which extends {supertype}", event_type.name()),
+                    None => format!("advertised {}, version {}", event_type.name(), event_type.version()),
+                };
                 let mut offer = client.advertise(event_type).replace(self.replace);
                 if let Some(source) = &self.source {
                     offer = offer.source(source);

@@ -1,4 +1,4 @@
-//! `tidings sources`: lists the sources that a broker holds.
+//! `tidings sources`: lists the network's sources.
 
 use bytesize::ByteSize;
 use tidings_model::SourceInfo;
@@ -24,19 +24,23 @@ pub async fn run(args: Args) -> Result<(), Failure> {
         return print_json(&sources);
     }
     print(&Table::whole(
-        ["SOURCE", "KIND", "ADAPTER", "EVENTS KEPT", "SIZE", "LAST APPEND", "TYPES"],
+        ["SOURCE", "KIND", "HOME", "ALSO AT", "ADAPTER", "EVENTS KEPT", "SIZE", "LAST APPEND", "TYPES"],
         sources.iter().map(row),
     ))
 }
 
-fn row(source: &SourceInfo) -> [String; 7] {
+fn row(source: &SourceInfo) -> [String; 9] {
+    let noted = |text: String, applies: bool, note: &str| if applies { format!("{text} ({note})") } else { text };
+    let known = |text: String| if source.available { text } else { String::new() };
     [
         source.name.to_string(),
         source.kind.to_string(),
+        noted(source.home.to_string(), !source.available, "unavailable"),
+        noted(source.holders.iter().map(|holder| &**holder).collect::<Vec<_>>().join(","), source.clash, "clash"),
         source.connected.map_or("", |connected| if connected { "connected" } else { "away" }).into(),
-        if source.first <= source.last { format!("{} to {}", source.first, source.last) } else { "none".into() },
-        ByteSize(source.bytes).to_string(),
-        source.last_append.map_or("never".into(), |time| time.to_string()),
+        known(if source.first <= source.last { format!("{} to {}", source.first, source.last) } else { "none".into() }),
+        known(ByteSize(source.bytes).to_string()),
+        known(source.last_append.map_or("never".into(), |time| time.to_string())),
         source.types.join(","),
     ]
 }

@@ -2,7 +2,7 @@
 
 use clap::builder::BoolishValueParser;
 use tidings_model::{
-    Attribute, TypeInfo,
+    AdvertisementInfo, Attribute, TypeInfo,
     xml::{Advertisement, write_advertisements},
 };
 
@@ -10,6 +10,7 @@ use crate::{
     BrokerArgs, Failure,
     output::{print, print_json},
     table::Table,
+    tell,
 };
 
 #[derive(clap::Args)]
@@ -33,17 +34,40 @@ pub async fn run(args: Args) -> Result<(), Failure> {
         return print_json(&types);
     }
     if args.xml {
-        let list: Vec<_> = types.into_iter().map(|info| Advertisement::Advertise(info.event_type)).collect();
         let mut document = Vec::new();
-        write_advertisements(&list, &mut document);
+        write_advertisements(&Advertisement::of_all(&types), &mut document);
         document.push(b'\n');
         return print(&document);
     }
-    print(&Table::whole(["TYPE", "KEY", "SOURCES", "ATTRIBUTES"], types.iter().map(row)))
+    print(&Table::whole(["TYPE", "EXTENDS", "SUBTYPES", "KEY", "SOURCES", "ATTRIBUTES"], types.iter().map(row)))?;
+    for TypeInfo { conflicts, advertisements, .. } in &types {
+        for conflict in conflicts {
+            let offers = advertisements.iter().filter(|offer| offer.version == conflict.version);
+            let sources: Vec<_> = offers.map(offerer).collect();
+            tell(format!(
+                "conflict: {} offers version {}, and {}",
+                sources.join(","),
+                conflict.version,
+                conflict.detail
+            ));
+        }
+    }
+    Ok(())
 }
 
-fn row(TypeInfo { event_type, advertisements, .. }: &TypeInfo) -> [String; 4] {
-    let sources: Vec<&str> = advertisements.iter().map(|offer| offer.source.as_deref().unwrap_or("(any)")).collect();
+fn offerer(offer: &AdvertisementInfo) -> &str {
+    offer.source.as_deref().unwrap_or("(any)")
+}
+
+fn row(TypeInfo { event_type, advertisements, subtypes, .. }: &TypeInfo) -> [String; 6] {
+    let sources: Vec<&str> = advertisements.iter().map(offerer).collect();
     let attributes: Vec<String> = event_type.attributes().iter().map(Attribute::to_string).collect();
-    [event_type.name().into(), event_type.key().join(","), sources.join(","), attributes.join(", ")]
+    [
+        event_type.name().into(),
+        event_type.extends().unwrap_or_default().into(),
+        subtypes.join(","),
+        event_type.key().join(","),
+        sources.join(","),
+        attributes.join(", "),
+    ]
 }

@@ -21,7 +21,8 @@ use crate::{
 };
 
 /// How a file of events is written.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+#[serde(rename_all = "lowercase")]
 pub enum Format {
     /// Objects of attributes or CloudEvents: one, an array of them, or one after another.
     Json,

@@ -18,6 +18,8 @@ pub enum Request {
     PingQuickly,
     /// Answered by [`Response::Types`].
     Types,
+    /// Answered by [`Response::Types`], with this one.
+    Type(String),
     /// Answered by [`Response::Definition`]: the version that a publish would be checked against.
     Definition {
         /// The type.
@@ -95,7 +97,7 @@ pub enum Response {
     Types(Vec<TypeInfo>),
     /// One version of a type. In a subscription it comes before the first event that names it.
     Definition(EventType),
-    /// The sources that the broker holds.
+    /// The network's sources.
     Sources(Vec<SourceInfo>),
     /// The brokers that it knows, and its links.
     Network(NetworkInfo),

@@ -6,7 +6,7 @@ use super::{
     escape::write_property,
 };
 use crate::{
-    Attribute, EventType,
+    Attribute, EventType, TypeInfo,
     input::{Decoded, InputError},
 };
 
@@ -17,6 +17,15 @@ pub enum Advertisement {
     Advertise(EventType),
     /// Events of the type of this name no longer will be.
     Unadvertise(String),
+}
+
+impl Advertisement {
+    /// What advertises these types again, each supertype before its subtypes.
+    pub fn of_all(types: &[TypeInfo]) -> Vec<Self> {
+        let mut types: Vec<_> = types.iter().map(|info| info.event_type.clone()).collect();
+        types.sort_by_key(|event_type| event_type.supertypes().count());
+        types.into_iter().map(Self::Advertise).collect()
+    }
 }
 
 /// Reads the `<advertise>` and `<unadvertise>` elements of one or more documents.

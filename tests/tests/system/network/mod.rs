@@ -1,3 +1,6 @@
 //! Networks of brokers.
 
+mod inheritance;
 mod membership;
+mod publishing;
+mod types;

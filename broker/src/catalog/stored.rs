@@ -1,0 +1,77 @@
+//! The catalog on disk. Each advertisement and holding is a document of its own, so that a change to a type with a
+//! thousand sources writes one.
+
+use std::{collections::BTreeMap, io};
+
+use redb::WriteTransaction;
+use serde::{Deserialize, Serialize};
+use tidings_model::{EventType, Position, SourceName, VersionId};
+use tidings_routing::listing::Advertised;
+
+use super::Entry;
+use crate::store::{self, Documents, Store};
+
+const VERSIONS: Documents = Documents::new("versions");
+const TYPES: Documents = Documents::new("types");
+const ADVERTISEMENTS: Documents = Documents::new("advertisements");
+const HOLDINGS: Documents = Documents::new("holdings");
+/// Between a type's name and a source's, neither of which can contain it.
+const SEPARATOR: char = '\n';
+
+#[derive(Serialize, Deserialize)]
+struct StoredType {
+    versions: Vec<VersionId>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct StoredHolding {
+    source: SourceName,
+    after: Option<Position>,
+    predicates: Option<Vec<String>>,
+}
+
+pub(super) fn load(store: &Store) -> io::Result<(BTreeMap<String, Entry>, Vec<EventType>)> {
+    let type_name = |key: &str| key.split(SEPARATOR).next().unwrap_or_default().to_owned();
+    let mut entries = BTreeMap::<_, Entry>::new();
+    for (name, StoredType { versions }) in store.load(TYPES)? {
+        entries.entry(name).or_default().versions = versions;
+    }
+    for words in store.load::<Advertised>(ADVERTISEMENTS)?.chunk_by(|a, b| type_name(&a.0) == type_name(&b.0)) {
+        entries.entry(type_name(&words[0].0)).or_default().hear(words.iter().map(|(_, word)| word.clone()));
+    }
+    for (key, StoredHolding { source, after, predicates }) in store.load(HOLDINGS)? {
+        let entry = entries.entry(type_name(&key)).or_default();
+        entry.carriers.extend(after.map(|after| (source.clone(), after)));
+        entry.holdings.insert(source, predicates);
+    }
+    Ok((entries, store.load(VERSIONS)?.into_iter().map(|(_, version)| version).collect()))
+}
+
+pub(super) fn put_version(transaction: &WriteTransaction, version: &EventType) -> Result<(), redb::Error> {
+    store::put(transaction, VERSIONS, &version.version().to_string(), version)
+}
+
+/// Writes what differs between `old` and `new`.
+pub(super) fn put_entry(
+    transaction: &WriteTransaction,
+    name: &str,
+    old: &Entry,
+    new: &Entry,
+) -> Result<(), redb::Error> {
+    let key = |source: &str| format!("{name}{SEPARATOR}{source}");
+    if new.versions != old.versions {
+        store::put(transaction, TYPES, name, &StoredType { versions: new.versions.clone() })?;
+    }
+    for word in new.words().filter(|word| old.is_news(word)) {
+        store::put(transaction, ADVERTISEMENTS, &key(word.source.as_deref().unwrap_or_default()), word)?;
+    }
+    for (source, predicates) in &new.holdings {
+        let after = new.carriers.get(source);
+        if old.holdings.get(source) != Some(predicates) || old.carriers.get(source) != after {
+            let holding =
+                StoredHolding { source: source.clone(), after: after.copied(), predicates: predicates.clone() };
+            store::put(transaction, HOLDINGS, &key(source), &holding)?;
+        }
+    }
+    Ok(())
+}
