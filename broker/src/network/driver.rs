@@ -11,7 +11,7 @@ use parking_lot::MutexGuard;
 use tidings_model::{BrokerState, wire::Endpoint};
 use tidings_routing::{
     BrokerName, Ring,
-    overlay::{Message, Output, View},
+    overlay::{Caller, Json, Message, Output, View},
 };
 
 use super::{
@@ -78,13 +78,7 @@ impl Network {
                 (Output::Send { to, message, payload }, Some(node)) => state.send(node, to, &message, payload),
                 (Output::Contact(url), Some(node)) => _ = node.tasks.spawn(dial::contact(node.clone(), url)),
                 (Output::Asked { caller, name, question, payload }, Some(node)) => {
-                    let (node, tasks) = (node.clone(), &node.tasks);
-                    tasks.spawn(async move {
-                        let answering = question::answer(node.clone(), &name, question, payload);
-                        if let Some(reply) = node.stopping.run_until_cancelled(answering).await {
-                            node.network.drive(|state, now| state.overlay.answer(now, caller, reply));
-                        }
-                    });
+                    start_answering(node, caller, name, question, payload);
                 }
                 (_, None) => {}
             }
@@ -100,6 +94,17 @@ impl Network {
             delivery::receive(node, from, message, payload);
         }
     }
+}
+
+/// Apart from [`Network::drive`], which is generic and would otherwise be instantiated without end.
+fn start_answering(node: &Arc<Node>, caller: Caller, name: String, question: Json, payload: Bytes) {
+    let (node, tasks) = (node.clone(), &node.tasks);
+    tasks.spawn(async move {
+        let answering = question::answer(node.clone(), &name, question, payload);
+        if let Some(reply) = node.stopping.run_until_cancelled(answering).await {
+            node.network.drive(|state, now| state.overlay.answer(now, caller, reply));
+        }
+    });
 }
 
 impl State {
