@@ -114,7 +114,7 @@ impl Listings {
     pub(crate) async fn make_home(&self, node: &Arc<Node>, source: &SourceName) -> Result<Home, Refusal> {
         let own = &node.folder.name;
         if source != own {
-            let view = node.network.lookup(Key::new(SOURCE, source), Some(Json::of(&()))).await;
+            let view = node.network.lookup(Key::new(SOURCE, source), Some(Json::of(own))).await;
             let reserved = view.reservation.clone().map(|first| first.broker).filter(|first| first != own);
             if let Some(home) = first_holder(source, ranked(&view))?.or(reserved.map(Home::There)) {
                 return Ok(home);
