@@ -187,7 +187,9 @@ impl Oracle {
             } else if self.changed_since(node, id, theirs.as_ref().err()) {
                 continue;
             } else if ours.as_ref().is_err_and(|error| is_listed_difference(&error.to_string()))
-                || ours.is_ok() && expected.is_none() && hangs_on_order(node, is_filter && !bare)
+                || ours.is_ok()
+                    && expected.is_none()
+                    && (hangs_on_order(node, is_filter && !bare) || self.has_a_cast_that_gives_null(node))
             {
                 self.unexplained += 1;
                 continue;
@@ -241,6 +243,13 @@ impl Oracle {
         (self.version < 18 && says("cannot cast jsonb null"))
             || (self.right_overflows && node.text.contains("right(") && has_least_integer)
             || (self.version < 17 && (says("subtract infinite timestamps") || node.all().iter().any(is_not_finite)))
+    }
+
+    /// Beside a constant NULL the other operand is not evaluated. PostgreSQL does not see a constant in text that is cast.
+    fn has_a_cast_that_gives_null(&self, node: &Node) -> bool {
+        let bound = |text: &str| Filter::parse(text).and_then(|filter| filter.bind(&self.event_type)).ok();
+        let is_null = |part: &&Node| bound(&format!("({}) IS NULL", part.text)) == bound("true");
+        node.all().iter().filter(|part| part.text.contains("::text")).any(is_null)
     }
 
     /// Tidings refuses a constant that fails, where PostgreSQL may wait for a row that reaches it.
