@@ -10,7 +10,7 @@ use crate::{
     catalog::{Catalog, Draft},
     claim::Claims,
     data_folder::DataFolder,
-    delivery::{self, Live},
+    delivery::{Live, Trees},
     health::Health,
     listings::Listings,
     log::Disk,
@@ -28,6 +28,7 @@ pub(crate) struct Node {
     pub(crate) sources: Sources,
     pub(crate) claims: Claims,
     pub(crate) live: Live,
+    pub(crate) trees: Trees,
     pub(crate) network: Network,
     pub(crate) disk: Arc<Disk>,
     pub(crate) stopping: CancellationToken,
@@ -51,6 +52,7 @@ impl Node {
             sources: Sources::open(disk.clone(), &folder.state)?,
             claims: Claims::default(),
             live: Live::default(),
+            trees: Trees::default(),
             network: Network::open(config, folder.name.clone())?,
             disk,
             stopping: CancellationToken::new(),
@@ -69,10 +71,7 @@ impl Node {
             node.catalog.change(
                 &node.disk.store,
                 |draft| change(node, draft),
-                |type_name| {
-                    node.listings.type_changed(&shared, type_name);
-                    delivery::tell_change(&shared, type_name);
-                },
+                |type_name| node.listings.type_changed(&shared, type_name),
             )
         })
         .await

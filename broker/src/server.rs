@@ -44,6 +44,7 @@ impl Broker {
         network::start(&node, &config, address)?;
         node.listings.start(&node);
         node.tasks.spawn(delivery::dispatch(node.clone()));
+        node.tasks.spawn(delivery::route(node.clone()));
         node.tasks.spawn(retention::run(node.clone(), config));
         node.tasks.spawn(accept(node.clone(), listener, most_connections));
         let broker = Self { node, address };

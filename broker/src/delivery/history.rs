@@ -7,7 +7,8 @@ use std::{io, time::Duration};
 
 use tidings_model::{Notice, Position, SourceKind, Tip};
 
-use crate::{log::Read, sources::Source};
+use super::start::Goal;
+use crate::log::Read;
 
 pub(super) enum History {
     Same,
@@ -17,15 +18,19 @@ pub(super) enum History {
     Replaced(Notice),
 }
 
-/// Compares `source` with what a cursor at `position` has `seen` of it.
-pub(super) fn compare(source: &Source, position: Position, seen: Tip) -> io::Result<History> {
+/// Compares the source with what a cursor at `position` has `seen` of it.
+pub(super) fn compare(goal: &Goal, position: Position, seen: Tip) -> io::Result<History> {
+    let source = &goal.source;
     let [own, later @ ..] = source.line_from(position.incarnation) else { return Ok(History::Same) };
     let (log, tip) = (&own.log, own.log.tip());
     let same = if seen.sequence > tip.sequence {
-        if source.kind == SourceKind::Database && later.is_empty() && log.may_reach(seen.sequence) {
+        // Without its adapter, this broker may just be a home that the database has left.
+        let may_catch_up = log.may_reach(seen.sequence) || !goal.claimed;
+        if source.kind == SourceKind::Database && later.is_empty() && may_catch_up {
             return Ok(History::Undecided);
         }
-        false
+        // An earlier home may have had more of an incarnation that has ended.
+        !later.is_empty() && !goal.sole
     } else if seen.sequence == tip.sequence {
         seen.mark == tip.mark
     } else {

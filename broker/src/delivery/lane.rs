@@ -1,7 +1,7 @@
 //! The matching for some subscribers to one type, which goes at its own pace. Others only queue work for it, so a lane
 //! that is slow holds up no other lane, no subscribing and no log.
 //!
-//! One thread at a time works on a lane. It admits new members, then tells of changes, and then matches batches.
+//! One thread at a time works on a lane. It admits new members, then tells of forks and gaps, and then matches batches.
 
 use std::{
     collections::HashMap,
@@ -10,13 +10,15 @@ use std::{
 };
 
 use parking_lot::Mutex;
-use tidings_model::{EventType, Incarnation, filter::Filter};
-
-use super::{
+use tidings_model::{Incarnation, SourceName, filter::Filter};
+use tidings_routing::{
+    Signal,
     fanout::{Fanout, Share},
-    inbox::{Delivery, Held, Inbox},
+    router::Reach,
     select::{self, Candidates},
 };
+
+use super::seat::Seat;
 use crate::{
     log::{Backlog, Batch, Log, Read, Unread},
     node::Node,
@@ -54,20 +56,20 @@ struct Work {
 }
 
 enum Move {
-    Join(u64, Arc<Inbox>, Option<Filter>),
+    Join(Arc<Seat>, Option<Filter>),
     Leave(u64),
 }
 
 struct Members {
     fanout: Fanout<u64>,
-    inboxes: HashMap<u64, Arc<Inbox>>,
+    seats: HashMap<u64, Arc<Seat>>,
     next_sweep: Instant,
 }
 
 impl Lane {
     pub(super) fn new(type_name: &str, filtered: bool) -> Arc<Self> {
         let next_sweep = Instant::now() + UNUSED_VERSION;
-        let members = Members { fanout: Fanout::default(), inboxes: HashMap::new(), next_sweep };
+        let members = Members { fanout: Fanout::default(), seats: HashMap::new(), next_sweep };
         Arc::new(Self { type_name: type_name.into(), filtered, queue: Mutex::default(), members: Mutex::new(members) })
     }
 
@@ -80,9 +82,9 @@ impl Lane {
     }
 
     /// The member is in place for every batch that is fed after this call.
-    pub(super) fn join(self: &Arc<Self>, node: &Arc<Node>, id: u64, inbox: Arc<Inbox>, filter: Option<Filter>) {
+    pub(super) fn join(self: &Arc<Self>, node: &Arc<Node>, seat: Arc<Seat>, filter: Option<Filter>) {
         self.queue.lock().members += 1;
-        self.enqueue(node, false, |queue| queue.work.moves.push(Move::Join(id, inbox, filter)));
+        self.enqueue(node, false, |queue| queue.work.moves.push(Move::Join(seat, filter)));
     }
 
     /// Gives the number of members left.
@@ -93,7 +95,7 @@ impl Lane {
         queue.members
     }
 
-    pub(super) fn tell_change(self: &Arc<Self>, node: &Arc<Node>) {
+    pub(super) fn interrupt(self: &Arc<Self>, node: &Arc<Node>) {
         self.enqueue(node, false, |queue| queue.work.changed = true);
     }
 
@@ -111,7 +113,7 @@ impl Lane {
         self.enqueue(node, false, |queue| queue.work.backlog.push_unread(unread));
     }
 
-    /// The sequence number up to which every match in `log` had been put in its inbox before this call.
+    /// The sequence number up to which every match in `log` had been signalled before this call.
     pub(super) fn matched(&self, log: &Log) -> u64 {
         let dispatched = log.dispatched();
         let queue = self.queue.lock();
@@ -137,18 +139,19 @@ impl Lane {
     fn work(&self, node: &Node) {
         while let Some(Work { moves, changed, backlog }) = self.take(node) {
             let mut members = self.members.lock();
-            if let Some(version) = self.current_version(node).filter(|_| !moves.is_empty()) {
+            let newest = || node.catalog.version(*node.catalog.entry(&self.type_name).versions.last()?).ok();
+            if let Some(version) = (!moves.is_empty()).then(newest).flatten() {
                 members.fanout.prepare(&version);
             }
             moves.into_iter().for_each(|one| members.apply(one));
             if changed {
-                members.inboxes.values().for_each(|inbox| inbox.tell_change());
+                members.send_to_logs(node, None);
             }
             for Unread { log, mut after, upto } in backlog.unread.into_values() {
                 while after < upto && !node.stopping.is_cancelled() {
                     let Ok(Read::Batches(batches)) = log.read(after, upto) else {
                         // Each subscription finds for itself what is wrong, and tells its subscriber.
-                        members.disarm();
+                        members.send_to_logs(node, Some(&log.source));
                         break;
                     };
                     batches.iter().for_each(|batch| self.deliver(node, &mut members, &log, batch));
@@ -174,27 +177,18 @@ impl Lane {
         queue.working.then(|| std::mem::take(&mut queue.work))
     }
 
-    fn current_version(&self, node: &Node) -> Option<EventType> {
-        node.catalog.version(node.catalog.entry(&self.type_name).current()?).ok()
-    }
-
     fn deliver(&self, node: &Node, members: &mut Members, log: &Arc<Log>, batch: &Batch) {
-        let Ok(versions) = select::versions(&node.catalog, &batch.records) else { return members.disarm() };
+        let Ok(versions) = select::versions(&batch.records, |id| node.catalog.version(id)) else {
+            return members.send_to_logs(node, Some(&log.source));
+        };
         let candidates = Candidates::new(&self.type_name, &log.source, log.incarnation, &versions, &batch.records, 0);
-        let Members { fanout, inboxes, .. } = members;
-        let mut last = None::<Arc<Held>>;
-        fanout.select(&candidates, |id, share| match share {
-            Share::Misfit => inboxes[id].disarm(),
-            Share::Costly => {
+        let (reach, mut last) = (reach(log, batch), None);
+        members.fanout.select(&candidates, |id, share| {
+            if matches!(share, Share::Costly) {
                 let type_name = &self.type_name;
                 tracing::warn!("a subscription to {type_name:?} has a costly filter, and reads the log by itself");
-                inboxes[id].mark_costly();
             }
-            Share::Records { upto, records } => {
-                let (inbox, same) = (&inboxes[id], last.take().filter(|last| std::ptr::eq(&*last.bytes, &**records)));
-                let records = last.insert(same.unwrap_or_else(|| inbox.hold(records))).clone();
-                inbox.push(Delivery { log: log.clone(), upto, appended: batch.tip.time, records });
-            }
+            members.seats[id].signal(node.network.name(), share.signal(&reach, &node.live.budget, &mut last));
         });
         self.queue.lock().matched.insert(log.incarnation, batch.tip.sequence);
         members.sweep();
@@ -210,19 +204,20 @@ impl Work {
 impl Members {
     fn apply(&mut self, one: Move) {
         match one {
-            Move::Join(id, inbox, filter) => {
-                self.fanout.insert(id, filter);
-                self.inboxes.insert(id, inbox);
+            Move::Join(seat, filter) => {
+                self.fanout.insert(seat.id, filter);
+                self.seats.insert(seat.id, seat);
             }
             Move::Leave(id) => {
                 self.fanout.remove(&id);
-                self.inboxes.remove(&id);
+                self.seats.remove(&id);
             }
         }
     }
 
-    fn disarm(&self) {
-        self.inboxes.values().for_each(|inbox| inbox.disarm());
+    /// Has every member read a source's log, or those of all.
+    fn send_to_logs(&self, node: &Node, source: Option<&SourceName>) {
+        self.seats.values().for_each(|seat| seat.signal(node.network.name(), Signal::Missed(source.cloned())));
     }
 
     fn sweep(&mut self) {
@@ -231,4 +226,8 @@ impl Members {
             self.next_sweep = Instant::now() + UNUSED_VERSION;
         }
     }
+}
+
+pub(super) fn reach(log: &Log, batch: &Batch) -> Reach {
+    Reach { source: log.source.clone(), incarnation: log.incarnation, tip: batch.tip }
 }

@@ -1,6 +1,6 @@
-//! The shortcut for subscriptions that have caught up: each synced batch is matched once and put in their inboxes.
+//! The live stream of this broker's own logs: each synced batch is matched once for all who have caught up.
 //!
-//! The dispatcher only hands each batch to the lanes of the types in it. A type has one lane for the subscriptions with
+//! The dispatcher only hands each batch to the router, and to the lanes of the types in it. A type has one lane for the subscriptions with
 //! a filter and one for those without, which therefore never wait for matching.
 
 use std::{
@@ -12,12 +12,14 @@ use std::{
 };
 
 use parking_lot::Mutex;
-use tidings_model::filter::Filter;
+use tidings_model::{EventType, filter::Filter};
+use tidings_routing::{Budget, follower::Follower, select};
+use tokio::sync::Notify;
 
 use super::{
-    inbox::{Inbox, Mail},
-    lane::Lane,
-    select,
+    lane::{self, Lane},
+    seat::Seat,
+    trees::Input,
 };
 use crate::{
     log::{Batch, Log, Unread},
@@ -30,8 +32,8 @@ pub(crate) struct Live {
     /// By type: the lane without filters, and the one with. A lane is here while it has members.
     lanes: Mutex<HashMap<String, [Option<Arc<Lane>>; 2]>>,
     last_id: AtomicU64,
-    listeners: AtomicUsize,
-    held_bytes: Arc<AtomicUsize>,
+    seats: AtomicUsize,
+    pub(super) budget: Budget,
 }
 
 /// One subscription's place in [`Live`], which it leaves when dropped.
@@ -39,14 +41,14 @@ pub(super) struct Listener {
     node: Arc<Node>,
     lane: Arc<Lane>,
     id: u64,
-    inbox: Arc<Inbox>,
 }
 
 /// Feeds the lanes until the broker stops.
 pub(crate) async fn dispatch(node: Arc<Node>) {
     while let Some(fed) = node.stopping.run_until_cancelled(node.disk.feed.next()).await {
         if fed.changed {
-            node.live.all_lanes().iter().for_each(|lane| lane.tell_change(&node));
+            node.live.all_lanes().iter().for_each(|lane| lane.interrupt(&node));
+            node.trees.give(Input::Interrupt);
         }
         for unread in fed.backlog.unread.into_values() {
             feed_unread(&node, &unread);
@@ -60,29 +62,39 @@ pub(crate) async fn dispatch(node: Arc<Node>) {
     }
 }
 
-/// Has the subscriptions to a type look at the catalog again.
-pub(crate) fn tell_change(node: &Arc<Node>, type_name: &str) {
-    node.live.lanes_of(type_name).for_each(|lane| lane.tell_change(node));
-}
-
 fn feed(node: &Arc<Node>, log: &Arc<Log>, batch: &Batch) {
-    let Ok(versions) = select::versions(&node.catalog, &batch.records) else {
+    let Ok(versions) = select::versions(&batch.records, |id| node.catalog.version(id)) else {
         return feed_unread(node, &Unread { log: log.clone(), after: batch.after, upto: batch.tip.sequence });
     };
-    for type_name in versions.values().map(|version| version.name()).collect::<HashSet<_>>() {
+    for type_name in versions.values().flat_map(EventType::line).collect::<HashSet<_>>() {
         node.live.lanes_of(type_name).for_each(|lane| lane.feed(node, log, batch));
+    }
+    if node.trees.is_wanted() {
+        node.trees.give(Input::Batch(lane::reach(log, batch), versions, batch.records.clone()));
     }
 }
 
 fn feed_unread(node: &Arc<Node>, unread: &Unread) {
     let carried = |lane: &&Arc<Lane>| node.catalog.entry(lane.type_name()).carriers.contains_key(&unread.log.source);
     node.live.all_lanes().iter().filter(carried).for_each(|lane| lane.feed_unread(node, unread.clone()));
+    node.trees.give(Input::Interrupt);
 }
 
 impl Live {
+    /// Counts a subscription until it [vacates](Self::vacate).
+    pub(super) fn seat(&self, follower: Follower) -> Arc<Seat> {
+        self.seats.fetch_add(1, Ordering::Relaxed);
+        let id = self.last_id.fetch_add(1, Ordering::Relaxed);
+        Arc::new(Seat { id, follower: Mutex::new(follower), wake: Notify::new() })
+    }
+
+    pub(super) fn vacate(&self) {
+        self.seats.fetch_sub(1, Ordering::Relaxed);
+    }
+
     /// How many subscriptions there are.
-    pub(super) fn listeners(&self) -> usize {
-        self.listeners.load(Ordering::Relaxed)
+    pub(super) fn seats(&self) -> usize {
+        self.seats.load(Ordering::Relaxed)
     }
 
     fn lanes_of(&self, type_name: &str) -> impl Iterator<Item = Arc<Lane>> + use<> {
@@ -95,56 +107,25 @@ impl Live {
 }
 
 impl Listener {
-    /// Joins, disarmed.
-    pub(super) fn new(node: &Arc<Node>, type_name: &str, filter: Option<Filter>) -> Self {
-        Self::join(node, type_name, filter, Arc::new(Inbox::new(node.live.held_bytes.clone())))
-    }
-
-    fn join(node: &Arc<Node>, type_name: &str, filter: Option<Filter>, inbox: Arc<Inbox>) -> Self {
-        let (id, filtered) = (node.live.last_id.fetch_add(1, Ordering::Relaxed), filter.is_some());
-        node.live.listeners.fetch_add(1, Ordering::Relaxed);
+    /// The seat is signalled every match of every batch that is synced after this call.
+    pub(super) fn join(node: &Arc<Node>, type_name: &str, filter: Option<Filter>, seat: Arc<Seat>) -> Self {
+        let (id, filtered) = (seat.id, filter.is_some());
         let mut lanes = node.live.lanes.lock();
         let place = &mut lanes.entry(type_name.into()).or_default()[usize::from(filtered)];
         let lane = place.get_or_insert_with(|| Lane::new(type_name, filtered)).clone();
-        lane.join(node, id, inbox.clone(), filter);
-        Self { node: node.clone(), lane, id, inbox }
+        lane.join(node, seat, filter);
+        Self { node: node.clone(), lane, id }
     }
 
-    /// Starts collecting afresh. What was synced before this call must be read from the logs.
-    pub(super) fn arm(&mut self) {
-        self.inbox.arm();
-        // Asked second, so that a mark which this misses leaves the inbox disarmed.
-        if self.is_costly() && self.lane.is_filtered() {
-            *self = Self::join(&self.node, self.lane.type_name(), None, self.inbox.clone());
-            self.inbox.arm();
-        }
-    }
-
-    /// Whether its filter is no longer applied for it. Then a delivery only says that there is something to read.
-    pub(super) fn is_costly(&self) -> bool {
-        self.inbox.is_costly()
-    }
-
-    /// The sequence number up to which every match in `log` has been put in the inbox, if that is armed.
+    /// The sequence number up to which every match in `log` has been signalled.
     pub(super) fn matched(&self, log: &Log) -> u64 {
         self.lane.matched(log)
-    }
-
-    /// Whether it is armed and empty.
-    pub(super) fn is_quiet(&self) -> bool {
-        self.inbox.is_quiet()
-    }
-
-    /// Cancelling the wait loses nothing.
-    pub(super) async fn next(&self) -> Mail {
-        self.inbox.next().await
     }
 }
 
 impl Drop for Listener {
     fn drop(&mut self) {
         let (live, type_name) = (&self.node.live, self.lane.type_name());
-        live.listeners.fetch_sub(1, Ordering::Relaxed);
         let mut lanes = live.lanes.lock();
         if self.lane.leave(&self.node, self.id) == 0
             && let Some(pair) = lanes.get_mut(type_name)
@@ -154,6 +135,5 @@ impl Drop for Listener {
                 lanes.remove(type_name);
             }
         }
-        self.inbox.disarm();
     }
 }

@@ -16,7 +16,8 @@ use tidings_model::{
     record,
 };
 
-use super::select::Selector;
+use tidings_routing::select::Selector;
+
 use crate::{
     catalog::Catalog,
     log::{Batch, Log},
@@ -33,7 +34,7 @@ pub(super) fn is_wanted(catalog: &Catalog, type_name: &str, selector: &mut Selec
         let version = catalog.version(VersionId(summary.try_get_u64_le().ok()?)).ok()?;
         let length = summary.try_get_u32_le().ok()?;
         let part = summary.split_off(..length as usize)?;
-        if version.name() != type_name {
+        if !version.is_a(type_name) {
             return Some(true);
         }
         Some(!Summary::read(part, &version)?.may_interest(selector.bound_to(&version).ok()??))

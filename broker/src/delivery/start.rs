@@ -1,71 +1,65 @@
-//! Which sources a subscription reads, and where in each it starts. It may block.
+//! A source as it stands when a read arrives, and where in it a subscription starts.
 
-use std::{collections::BTreeSet, io, sync::Arc, time::Duration};
+use std::{io, sync::Arc};
 
-use tidings_model::{Cursor, Position, Refusal, RefusalCode, SourceName, Start, Timestamp};
+use tidings_model::{Position, Refusal, RefusalCode, Timestamp};
+use tidings_routing::follower::{Found, Outcome, Place, Query, Read};
 
+use super::holder::Wish;
 use crate::{log::Log, node::Node, sources::Source};
 
-/// How far clocks may differ. A source that a cursor does not know is read from this long before the cursor began.
-pub(super) const CLOCK_SKEW: Duration = Duration::from_secs(5);
-
 /// One source, and how far it is to be read.
-#[derive(Clone)]
 pub(super) struct Goal {
     pub(super) source: Arc<Source>,
-    /// No event of the type is at or before this position.
+    /// No event of the type is at or before this position, in any broker's log.
     pub(super) carried: Position,
     pub(super) head: Position,
-}
-
-/// The sources that have carried the type or offer it, and those that `cursor` knows, as they stand now.
-pub(super) fn goals(node: &Node, type_name: &str, cursor: &Cursor) -> Vec<Goal> {
-    let entry = node.catalog.entry(type_name);
-    let advertisers = entry.advertisements().filter_map(|advertisement| advertisement.source.as_ref());
-    let names: BTreeSet<&SourceName> = entry.carriers.keys().chain(advertisers).chain(cursor.sources()).collect();
-    let sources = names.into_iter().filter_map(|name| node.sources.get(name));
-    let heads: Vec<_> = sources.map(|source| (source.current().head(), source)).collect();
-    // Read again: a source that is no carrier after its head was taken had no such event up to that head.
-    let carriers = &node.catalog.entry(type_name).carriers;
-    let carried = |source: &Source| carriers.get(&source.current().source).copied();
-    heads.into_iter().map(|(head, source)| Goal { carried: carried(&source).unwrap_or(head), head, source }).collect()
-}
-
-pub(super) fn cursor(node: &Node, type_name: &str, start: Start) -> Result<Cursor, Refusal> {
-    let now = Timestamp::now();
-    let began = match start {
-        Start::Cursor(cursor) if cursor.is_of(type_name) => return Ok(cursor),
-        Start::Cursor(_) => {
-            let detail = "this cursor is from a subscription to another type; each subscription needs its own";
-            return Err(Refusal::new(RefusalCode::Invalid, detail));
-        }
-        Start::Time(time) if time > now.plus(CLOCK_SKEW) => {
-            let detail = format!("cannot start from {time}, which is in the future; the broker's time is {now}");
-            return Err(Refusal::new(RefusalCode::Invalid, detail));
-        }
-        Start::Time(time) => time,
-        Start::Now => now,
-        _ => Timestamp::EPOCH,
-    };
-    let mut cursor = Cursor::new(type_name, began);
-    for goal in goals(node, type_name, &cursor) {
-        let name = &goal.source.current().source;
-        let found = match start {
-            Start::Now => Ok((&**goal.source.current(), goal.head.sequence)),
-            Start::Time(time) => goal.at_time(time),
-            _ => goal.first(|log| Ok(log.oldest())),
-        };
-        let unreadable = |cause| Refusal::new(RefusalCode::Unavailable, format!("cannot read source {name}: {cause}"));
-        let (log, sequence) = found.map_err(unreadable)?;
-        cursor.advance(name, log.position(sequence), Some(log.tip()));
-    }
-    Ok(cursor)
+    /// No other broker holds the source.
+    pub(super) sole: bool,
+    /// An adapter is writing to it here.
+    pub(super) claimed: bool,
+    /// The subscription's end had passed before the head was taken.
+    pub(super) late: bool,
 }
 
 impl Goal {
-    /// The place before the first event that is of the type and was appended at or after `time`, or an earlier one.
-    pub(super) fn at_time(&self, time: Timestamp) -> io::Result<(&Log, u64)> {
-        self.first(|log| log.seek(time))
+    pub(super) fn new(node: &Node, wish: &Wish, Read { source: name, sole, .. }: &Read) -> Result<Self, Refusal> {
+        let late = wish.until.is_some_and(|until| Timestamp::now() > until);
+        let missing = || Refusal::new(RefusalCode::Unavailable, format!("this broker does not hold source {name}"));
+        let source = node.sources.get(name).ok_or_else(missing)?;
+        let head = source.current().head();
+        // Read second: a source that is no carrier after its head was taken had no such event up to that head.
+        let carried = match sole {
+            true => node.catalog.entry(&wish.type_name).carriers.get(name).copied().unwrap_or(head),
+            false => source.line[0].log.position(0),
+        };
+        Ok(Self { source, carried, head, sole: *sole, claimed: node.claims.is_held(name), late })
+    }
+
+    /// The answer, if the end of the log says it all.
+    pub(super) fn glance(&self, query: Query) -> Option<Found> {
+        let log = self.source.current();
+        let tip = log.tip();
+        let outcome = match query {
+            Query::Head => Outcome::Start(self.place(log, self.head.sequence, true)),
+            Query::After { position, seen } if position == self.head => {
+                let is_same = seen.is_none_or(|seen| (seen.sequence, seen.mark) == (tip.sequence, tip.mark));
+                is_same.then_some(Outcome::End { late: self.late })?
+            }
+            _ => return None,
+        };
+        Some(Found { head: self.head, outcome, slow: false })
+    }
+
+    pub(super) fn oldest(&self) -> io::Result<Place> {
+        self.first(|log| Ok(log.oldest())).map(|(log, sequence)| self.place(log, sequence, false))
+    }
+
+    /// The place before the first event that is of the type and was appended at or after `time`, or an earlier one. It
+    /// blocks.
+    pub(super) fn at_time(&self, time: Timestamp) -> io::Result<Place> {
+        let (log, sequence) = self.first(|log| log.seek(time))?;
+        Ok(self.place(log, sequence, sequence > log.start || log.began_before(time)))
     }
 
     /// The first place that `find` gives with anything after it, through the incarnations that may have the type.
@@ -79,5 +73,11 @@ impl Goal {
             }
         }
         Ok(place)
+    }
+
+    fn place(&self, log: &Log, sequence: u64, proven: bool) -> Place {
+        let first = &self.source.line[0];
+        let whole = first.parent.is_none() && first.log.start == 0;
+        Place { position: log.position(sequence), tip: log.tip(), proven, whole }
     }
 }

@@ -1,161 +1,142 @@
-//! One subscription, from its request to its last step: arm the inbox, read the logs up to where they then ended,
-//! follow the inbox, and start over whenever it is disarmed.
+//! One subscription: checks its request, and carries out what its [`Follower`] asks for.
 
-use std::{
-    collections::{HashMap, VecDeque},
-    pin::Pin,
-    sync::Arc,
-    time::Duration,
-};
+use std::{pin::Pin, sync::Arc, time::Instant};
 
-use bytes::{Buf, Bytes};
+use bytes::Bytes;
 use parking_lot::Mutex;
 use tidings_model::{
-    Cursor, Notice, Position, Refusal, RefusalCode, SourceName, Start, Timestamp, Until, filter::Filter,
-    record::Record, wire::Subscribe,
+    Cursor, Notice, Position, Refusal, RefusalCode, SourceName, Start, Timestamp, Tip, Until, filter::Filter,
+    wire::Subscribe,
 };
-use tokio::{
-    sync::Semaphore,
-    time::{Instant, Sleep, sleep},
+use tidings_routing::{
+    BrokerName, Signal,
+    follower::{Action, CLOCK_SKEW, Follower, Read, Surroundings},
+    listing::{Listing, Plan},
+    select::Selector,
 };
+use tokio::time::{Sleep, sleep_until};
 
 use super::{
     Step,
-    history::{self, History},
-    inbox::{Delivery, Mail},
+    holder::{self, Wish},
     live::Listener,
-    replay::{self, Replay},
-    select::Selector,
-    start::{self, Goal},
+    seat::Seat,
+    trees::Input,
 };
-use crate::node::{Node, blocking};
-
-/// Progress through silence is told after the first of these, then ever more rarely up to the second, so that
-/// subscriptions which match nothing cost almost nothing.
-const SILENCE: (Duration, Duration) = (Duration::from_secs(1), Duration::from_secs(30));
-/// Each of the broker's subscriptions lengthens the shortest of those waits by this, so that many cost little too.
-const SILENCE_EACH: Duration = Duration::from_micros(300);
+use crate::{
+    listings::{self, ListingWatch},
+    node::{Node, blocking},
+};
 
 /// A plain filter up to this long is checked on the spot, which is quicker than handing it to another thread.
 const INLINE_BYTES: usize = 1 << 10;
-
-/// Bounds the threads and the memory that replays use, however many subscribers are behind.
-static READS: Semaphore = Semaphore::const_new(8);
-/// Subscriptions with costly filters take turns among themselves, and leave the other threads free.
-static COSTLY_READS: Semaphore = Semaphore::const_new(1);
+const POLLS_A_LOOK: u8 = 32;
 
 pub(crate) struct Subscription {
     node: Arc<Node>,
-    type_name: String,
-    until: Option<Until>,
-    /// A filter that has not met its type yet.
-    unchecked: Option<Filter>,
+    seat: Arc<Seat>,
+    wish: Wish,
+    filter: Option<Filter>,
+    /// For reading this broker's logs.
+    selector: Arc<Mutex<Selector>>,
+    /// The filter has not met its type yet.
+    unchecked: bool,
     /// Right after the last step given.
     cursor: Cursor,
-    /// The sources whose logs may not be the ones that the cursor came from, and whether the subscriber has been told
-    /// that one is unavailable.
-    doubted: HashMap<SourceName, bool>,
-    steps: VecDeque<Step>,
-    state: State,
-    ready: bool,
-    listener: Listener,
-    replay: Arc<Mutex<Replay>>,
-    silence: (Pin<Box<Sleep>>, Duration),
-}
-
-enum State {
-    Behind,
-    Replaying { goals: VecDeque<Goal>, last_round: bool },
-    Live,
-    Ended,
+    watch: ListingWatch,
+    /// What the watch had when the follower was last given a plan.
+    planned: Arc<Listing>,
+    /// Its place in this broker's own live stream, while it wants that.
+    listener: Option<Listener>,
+    /// It has wanted another broker's.
+    routed: bool,
+    polls: u8,
+    timer: Pin<Box<Sleep>>,
 }
 
 /// Checks a request and fixes its cursor. From then on every later event that matches is sure to be in the stream.
 pub(crate) async fn open(node: &Arc<Node>, request: Subscribe) -> Result<Subscription, Refusal> {
-    // Checking a filter compiles its regular expressions, and calls its functions of constants.
-    let may_take_long = |filter: &str| filter.len() > INLINE_BYTES || filter.contains(['~', '(']);
-    let type_name = request.type_name.clone();
-    let opened = if matches!(request.from, Start::Time(_)) || request.filter.as_deref().is_some_and(may_take_long) {
-        let shared = node.clone();
-        blocking(node, move |_| prepare(&shared, request)).await
-    } else {
-        prepare(node, request)
-    };
-    match opened {
-        Err(refusal) if refusal.code == RefusalCode::NotFound => {
-            Err(crate::listings::unknown_type(node, &type_name).await)
-        }
-        opened => opened,
-    }
-}
-
-fn prepare(node: &Arc<Node>, request: Subscribe) -> Result<Subscription, Refusal> {
     let Subscribe { type_name, filter, from, until, on_gap, wait } = request;
-    let invalid = |error| Refusal::new(RefusalCode::Invalid, error);
-    let filter =
-        filter.as_deref().filter(|text| !text.trim().is_empty()).map(Filter::parse).transpose().map_err(invalid)?;
+    check_start(&type_name, &from)?;
+    let watch = node.listings.watch(node, &type_name);
+    let (planned, listing) = (watch.current(), node.listings.fresh(node, &type_name).await);
+    let (type_name, text) = (Arc::<str>::from(type_name), filter.filter(|text| !text.trim().is_empty()));
 
     // The events of a withdrawn type, and of attributes that were dropped, can still be read.
-    let history = from != Start::Now;
-    let checked = check(node, &type_name, filter.as_ref(), history)?;
+    let (history, long) = (from != Start::Now, text.as_deref().is_some_and(may_take_long));
+    let (name, listed) = (type_name.clone(), listing.clone());
+    let prepare = move |_: &Node| {
+        let filter = text.as_deref().map(Filter::parse).transpose().map_err(invalid)?;
+        let checked = check(&listed, &name, filter.as_ref(), history)?;
+        Ok::<_, Refusal>((listed.plan(filter.as_ref()), filter, checked))
+    };
+    let (plan, filter, checked) = if long { blocking(node, prepare).await } else { prepare(node) }?;
     if !checked && !wait {
-        return Err(Refusal::new(RefusalCode::NotFound, "unknown type"));
+        return Err(listings::unknown_type(node, &type_name).await);
     }
 
-    let cursor = start::cursor(node, &type_name, from)?;
-    let doubted: HashMap<_, _> =
-        cursor.sources().filter(|_| history).map(|name| (name.clone(), node.sources.get(name).is_none())).collect();
-    let missing = cursor.sources().filter(|source| doubted.get(*source) == Some(&true));
-    let replay = Replay {
-        type_name: type_name.clone(),
-        selector: Selector::new(filter.clone()),
-        on_gap,
-        began: cursor.began(),
-        until: end_time(until),
+    let now = Instant::now();
+    let mut follower = Follower::new(&type_name, from, until, (now, Timestamp::now()));
+    follower.set_plan(&plan, &listing.sources, now);
+    let until = match until {
+        Some(Until::Time(time)) => Some(time),
+        _ => None,
     };
-    let silence = silence(node, SILENCE.0);
-    Ok(Subscription {
+    let mut subscription = Subscription {
         node: node.clone(),
-        until,
-        unchecked: filter.clone().filter(|_| !checked),
-        steps: missing.map(|source| Step::Notice(Notice::unavailable(source.clone()))).collect(),
-        cursor,
-        doubted,
-        state: State::Behind,
-        ready: false,
-        listener: Listener::new(node, &type_name, filter),
-        replay: Arc::new(Mutex::new(replay)),
-        silence: (Box::pin(sleep(silence)), silence),
-        type_name,
-    })
+        seat: node.live.seat(follower),
+        cursor: Cursor::new(&type_name, Timestamp::EPOCH),
+        wish: Wish { type_name, on_gap, until },
+        selector: Arc::new(Mutex::new(Selector::new(filter.clone()))),
+        unchecked: !checked && filter.is_some(),
+        filter,
+        watch,
+        planned,
+        listener: None,
+        routed: false,
+        polls: 0,
+        timer: Box::pin(sleep_until(now.into())),
+    };
+    let Action::Opened(cursor) = subscription.run().await else { unreachable!("a follower opens before any step") };
+    subscription.cursor = cursor;
+    Ok(subscription)
+}
+
+fn invalid(detail: impl std::fmt::Display) -> Refusal {
+    Refusal::new(RefusalCode::Invalid, detail)
+}
+
+/// Checking a filter compiles its regular expressions, and calls its functions of constants.
+fn may_take_long(filter: &str) -> bool {
+    filter.len() > INLINE_BYTES || filter.contains(['~', '('])
+}
+
+fn check_start(type_name: &str, start: &Start) -> Result<(), Refusal> {
+    let now = Timestamp::now();
+    match start {
+        Start::Cursor(cursor) if !cursor.is_of(type_name) => {
+            Err(invalid("this cursor is from a subscription to another type; each subscription needs its own"))
+        }
+        Start::Time(time) if *time > now.plus(CLOCK_SKEW) => {
+            Err(invalid(format!("cannot start from {time}, which is in the future; the broker's time is {now}")))
+        }
+        _ => Ok(()),
+    }
 }
 
 /// Whether the type is known. If it is, the filter must fit one of its advertised versions, or with `history` any.
-fn check(node: &Node, type_name: &str, filter: Option<&Filter>, history: bool) -> Result<bool, Refusal> {
-    let entry = node.catalog.entry(type_name);
-    let advertised = entry.advertisements().filter_map(|advertisement| advertisement.version.as_ref());
+fn check(listing: &Listing, type_name: &str, filter: Option<&Filter>, history: bool) -> Result<bool, Refusal> {
+    let own = || listing.versions.iter().rev().filter(|version| version.name() == type_name);
+    let advertised = listing.advertisements.iter().rev();
+    let advertised = advertised.filter_map(|advertisement| own().find(|one| one.version() == advertisement.version));
     let mut first_error = None;
-    for version in advertised.chain(entry.versions.iter().rev().filter(|_| history)) {
-        match filter
-            .map_or(Ok(Ok(())), |filter| node.catalog.version(*version).map(|version| filter.check(&version)))?
-        {
+    for version in advertised.chain(own().filter(|_| history)) {
+        match filter.map_or(Ok(()), |filter| filter.check(version)) {
             Ok(()) => return Ok(true),
             Err(error) => drop(first_error.get_or_insert(error)),
         }
     }
-    first_error.map_or(Ok(false), |error| Err(Refusal::new(RefusalCode::Invalid, error)))
-}
-
-/// How long to wait before telling of progress through silence, if a broker with few subscriptions would wait `least`.
-fn silence(node: &Node, least: Duration) -> Duration {
-    SILENCE_EACH.saturating_mul(node.live.listeners().try_into().unwrap_or(u32::MAX)).max(least).min(SILENCE.1)
-}
-
-fn end_time(until: Option<Until>) -> Option<Timestamp> {
-    match until {
-        Some(Until::Time(time)) => Some(time),
-        _ => None,
-    }
+    first_error.map_or(Ok(false), |error| Err(invalid(error)))
 }
 
 impl Subscription {
@@ -166,161 +147,130 @@ impl Subscription {
 
     /// The next step; none after a fatal notice, or once the subscription has reached its end.
     pub(crate) async fn next(&mut self) -> Option<Step> {
+        let Action::Step(step) = self.run().await else { return None };
+        step.advance(&mut self.cursor);
+        Some(step)
+    }
+
+    /// Drives the follower until it has something for the subscriber.
+    async fn run(&mut self) -> Action {
         loop {
-            if let Some(step) = self.steps.pop_front() {
-                step.advance(&mut self.cursor);
-                if matches!(&step, Step::Notice(notice) if notice.is_fatal()) {
-                    (self.state, self.steps) = (State::Ended, VecDeque::new());
-                }
-                return Some(step);
+            // One that never waits must hear of changes too.
+            self.polls = (self.polls + 1) % POLLS_A_LOOK;
+            if self.polls == 0 {
+                Box::pin(self.replan()).await;
             }
-            match self.state {
-                State::Behind => self.begin_round(),
-                // Boxed, since a subscription that is live should not carry the room for it.
-                State::Replaying { .. } => Box::pin(self.replay()).await,
-                State::Live => self.follow().await,
-                State::Ended => return None,
-            }
-        }
-    }
-
-    fn begin_round(&mut self) {
-        let last_round = self.until.is_some() && end_time(self.until).is_none_or(|end| Timestamp::now() > end);
-        if !last_round {
-            self.listener.arm();
-        }
-        if let Some(filter) = &self.unchecked {
-            match check(&self.node, &self.type_name, Some(filter), false) {
-                Ok(true) => self.unchecked = None,
-                Ok(false) => {}
-                Err(refusal) => self.steps.push_back(Step::Notice(Notice::fatal(refusal, None))),
-            }
-        }
-        let goals = start::goals(&self.node, &self.type_name, &self.cursor).into();
-        self.state = State::Replaying { goals, last_round };
-    }
-
-    async fn replay(&mut self) {
-        let State::Replaying { goals, last_round } = &mut self.state else { return };
-        let Some(goal) = goals.pop_front() else {
-            if !std::mem::replace(&mut self.ready, true) {
-                self.steps.push_back(Step::Notice(Notice::Ready));
-            } else if *last_round {
-                self.steps.push_back(Step::Notice(Notice::Cursor));
-            }
-            self.state = if *last_round { State::Ended } else { State::Live };
-            return;
-        };
-        let name = &goal.source.current().source;
-        let position = self.cursor.position(name);
-        if let (Some(told), Some(position), Some(seen)) = (self.doubted.get_mut(name), position, self.cursor.seen(name))
-        {
-            let (_turn, source) = (READS.acquire().await, goal.source.clone());
-            let notice = match blocking(&self.node, move |_| history::compare(&source, position, seen)).await {
-                Ok(History::Same) => None,
-                Ok(History::Replaced(notice)) => Some(notice),
-                Ok(History::Undecided) => {
-                    if !std::mem::replace(told, true) {
-                        self.steps.push_back(Step::Notice(Notice::unavailable(name.clone())));
+            let action = self.seat.follower.lock().poll(Instant::now(), self);
+            match action {
+                Action::Ask { ticket, holder, read } => self.ask(ticket, holder, read),
+                Action::Want(home, token) => self.want(home, token),
+                Action::Unwant(home) => self.unwant(home),
+                Action::Wait(until) => {
+                    if self.timer.deadline() != until.into() {
+                        self.timer.as_mut().reset(until.into());
                     }
-                    return;
+                    tokio::select! {
+                        biased;
+                        () = self.seat.wake.notified() => {}
+                        _ = self.watch.changed() => Box::pin(self.replan()).await,
+                        () = &mut self.timer => {}
+                    }
                 }
-                Err(cause) => Some(replay::unreadable(name, &cause)),
-            };
-            self.steps.extend(notice.map(Step::Notice));
-            self.doubted.remove(name);
-            return goals.push_front(goal);
+                Action::Opened(_) | Action::Step(_) | Action::End => return action,
+            }
         }
-        self.doubted.remove(name);
-        if position == Some(goal.head) {
+    }
+
+    async fn replan(&mut self) {
+        let listing = self.watch.current();
+        if Arc::ptr_eq(&listing, &self.planned) {
             return;
         }
-        let (replay, towards) = (self.replay.clone(), goal.clone());
-        let _turn = if self.listener.is_costly() { &COSTLY_READS } else { &READS }.acquire().await;
-        let steps = blocking(&self.node, move |node| replay.lock().next(&node.catalog, &towards, position)).await;
-        if !steps.is_empty() {
-            // Sources take turns, so that a long one does not hold back the others.
-            goals.push_back(goal);
-        }
-        self.steps.extend(steps);
-    }
-
-    async fn follow(&mut self) {
-        let end = end_time(self.until);
-        tokio::select! {
-            biased;
-            mail = self.listener.next() => {
-                let followed = match mail {
-                    Mail::Delivery(delivery) if end.is_none_or(|end| delivery.appended <= end) => self.deliver(delivery),
-                    Mail::Changed => self.follow_change(),
-                    Mail::Delivery(_) | Mail::Disarmed => None,
-                };
-                if followed.is_none() {
-                    self.state = State::Behind;
-                }
-            }
-            () = &mut self.silence.0 => self.tell_silence(),
-            () = async { sleep(end.map_or(Duration::ZERO, |end| end.since(Timestamp::now()))).await }, if end.is_some() => {
-                self.state = State::Behind;
-            }
-        }
-    }
-
-    /// Takes in a change without reading the logs, which matters when thousands of subscriptions hear of it at once.
-    /// None if that is not enough: after a fork or a gap, or if something is still to be checked.
-    fn follow_change(&mut self) -> Option<()> {
-        if self.unchecked.is_some() || !self.doubted.is_empty() {
-            return None;
-        }
-        let mut steps = Vec::new();
-        for Goal { source, carried, .. } in start::goals(&self.node, &self.type_name, &self.cursor) {
-            let log = source.current();
-            let known = self.cursor.position(&log.source);
-            // A source that the cursor does not know had not carried the type when the inbox was armed.
-            let Position { incarnation, sequence } = known.unwrap_or(carried);
-            if incarnation != log.incarnation || log.has_skipped_after(sequence) {
-                return None;
-            }
-            steps.extend(known.is_none().then(|| Step::range(log, sequence, sequence, Bytes::new())));
-        }
-        self.steps.extend(steps);
-        Some(())
-    }
-
-    /// None unless the cursor is known to be in the delivery's log.
-    fn deliver(&mut self, Delivery { log, upto, records, .. }: Delivery) -> Option<()> {
-        let position = self.cursor.position(&log.source).filter(|at| at.incarnation == log.incarnation)?;
-        if self.doubted.contains_key(&log.source) || self.listener.is_costly() && upto > position.sequence {
-            return None;
-        }
-        if upto > position.sequence {
-            let mut records = records.bytes.clone();
-            while let Ok((record, length)) = Record::decode(&records)
-                && record.sequence <= position.sequence
-            {
-                records.advance(length);
-            }
-            self.steps.push_back(Step::range(&log, position.sequence, upto, records));
-        }
-        Some(())
-    }
-
-    fn tell_silence(&mut self) {
-        let silent = |name: &SourceName| {
-            let (position, source) = (self.cursor.position(name)?, self.node.sources.get(name)?);
-            let log = &source.line_from(position.incarnation).first()?.log;
-            let matched = self.listener.matched(log);
-            (matched > position.sequence).then(|| Step::range(log, position.sequence, matched, Bytes::new()))
+        let (listed, name, filter) = (listing.clone(), self.wish.type_name.clone(), self.filter.clone());
+        let (unchecked, long) = (self.unchecked, filter.as_ref().is_some_and(|one| may_take_long(one.as_str())));
+        let plan = move |_: &Node| -> Result<(Plan, bool), Refusal> {
+            let unchecked = unchecked && !check(&listed, &name, filter.as_ref(), false)?;
+            Ok((listed.plan(filter.as_ref()), unchecked))
         };
-        let steps: Vec<_> = self.cursor.sources().filter_map(silent).collect();
-        // The inbox is looked at second: a match that was found meanwhile would be in it.
-        if self.doubted.keys().any(|name| self.node.sources.get(name).is_some()) {
-            self.state = State::Behind;
-        } else if self.listener.is_quiet() && end_time(self.until).is_none_or(|end| Timestamp::now() <= end) {
-            self.steps.extend(steps);
+        match if long { blocking(&self.node, plan).await } else { plan(&self.node) } {
+            Ok((plan, unchecked)) => {
+                self.unchecked = unchecked;
+                self.seat.follower.lock().set_plan(&plan, &listing.sources, Instant::now());
+            }
+            Err(refusal) => self.seat.follower.lock().fail(Notice::fatal(refusal, None)),
         }
-        let (timer, interval) = &mut self.silence;
-        *interval = silence(&self.node, *interval * 2);
-        timer.as_mut().reset(Instant::now() + *interval);
+        self.planned = listing;
+    }
+
+    fn ask(&self, ticket: u64, holder: BrokerName, read: Read) {
+        let is_here = holder == *self.node.network.name();
+        if let Some(found) = is_here.then(|| holder::glance(&self.node, &self.wish, &read)).flatten() {
+            return self.seat.follower.lock().answer(ticket, Some((found, Bytes::new())), Instant::now());
+        }
+        let (node, seat, question) = (self.node.clone(), Arc::downgrade(&self.seat), (self.wish.clone(), read));
+        let (selector, filter) = (self.selector.clone(), self.filter.clone());
+        self.node.tasks.spawn(self.node.stopping.clone().run_until_cancelled_owned(async move {
+            let lend = move |use_it: &mut dyn FnMut(&mut Selector)| {
+                use_it(&mut selector.lock());
+                Ok(())
+            };
+            let answer = match is_here {
+                true => holder::read(&node, question, lend).await,
+                false => holder::ask(&node, &holder, question, filter.as_ref()).await,
+            };
+            let Some(seat) = seat.upgrade() else { return };
+            seat.give(|follower| match answer {
+                Err(refusal) if refusal.code != RefusalCode::Unavailable => {
+                    follower.fail(Notice::fatal(format!("broker {holder} refuses to be read: {refusal}"), None));
+                }
+                answer => follower.answer(ticket, answer.ok(), Instant::now()),
+            });
+        }));
+    }
+
+    fn want(&mut self, home: BrokerName, token: u64) {
+        let (seat, type_name, filter) = (self.seat.clone(), self.wish.type_name.clone(), self.filter.clone());
+        if home == *self.node.network.name() {
+            self.listener = Some(Listener::join(&self.node, &type_name, filter, seat));
+            self.seat.follower.lock().signal(&home, Signal::InForce(token));
+        } else {
+            self.routed = true;
+            self.node.trees.give(Input::Want { seat, home, token, type_name, filter });
+        }
+    }
+
+    fn unwant(&mut self, home: BrokerName) {
+        if home == *self.node.network.name() {
+            self.listener = None;
+        } else {
+            self.node.trees.give(Input::Unwant(self.seat.id, home));
+        }
+    }
+}
+
+impl Surroundings for Subscription {
+    fn reach(&self, home: &BrokerName, source: &SourceName) -> Option<(Position, Tip)> {
+        if home != self.node.network.name() {
+            let reach = self.node.trees.reach(home, source)?;
+            return Some((Position { incarnation: reach.incarnation, sequence: reach.tip.sequence }, reach.tip));
+        }
+        let source = self.node.sources.get(source)?;
+        let log = source.current();
+        Some((log.position(self.listener.as_ref()?.matched(log)), log.tip()))
+    }
+
+    fn subscriptions(&self) -> usize {
+        self.node.live.seats()
+    }
+}
+
+impl Drop for Subscription {
+    fn drop(&mut self) {
+        self.node.live.vacate();
+        if self.routed {
+            let homes: Vec<_> = self.seat.follower.lock().wanted().cloned().collect();
+            homes.into_iter().for_each(|home| self.unwant(home));
+            self.node.trees.give(Input::Leave(self.seat.id));
+        }
     }
 }

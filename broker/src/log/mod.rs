@@ -74,7 +74,6 @@ pub(crate) struct Log {
     /// The last number that a database had given out when its adapter last began; the highest there is until then.
     numbered: AtomicU64,
     dispatched: AtomicU64,
-    skipped_to: AtomicU64,
 }
 
 impl Disk {
@@ -116,11 +115,6 @@ impl Log {
 
     pub(crate) fn set_dispatched(&self, sequence: u64) {
         self.dispatched.store(sequence, Ordering::Release);
-    }
-
-    /// Whether it has gone on past lost events that follow `sequence`, since it was opened.
-    pub(crate) fn has_skipped_after(&self, sequence: u64) -> bool {
-        self.skipped_to.load(Ordering::Acquire) > sequence
     }
 
     /// Whether its database may still have the event of this number from before the adapter began.

@@ -38,6 +38,11 @@ impl Log {
         }
     }
 
+    /// Whether the events before its first are known to be older than `time`.
+    pub(crate) fn began_before(&self, time: Timestamp) -> bool {
+        self.segments.read()[0].stamp.is_some_and(|stamp| Timestamp::EPOCH < stamp.time && stamp.time < time)
+    }
+
     /// The sequence number before the first event appended at or after `time`. Where events that are gone may be
     /// among those, it is before them, so that reading from it tells of the gap.
     pub(crate) fn seek(&self, time: Timestamp) -> io::Result<u64> {

@@ -77,7 +77,6 @@ impl Log {
             run: Mark(Incarnation::random().0),
             numbered: u64::MAX.into(),
             dispatched: tip.sequence.into(),
-            skipped_to: 0.into(),
         })
     }
 }

@@ -7,7 +7,7 @@ use std::{
     fs::{File, OpenOptions},
     io::{self, BufWriter, Write},
     os::unix::fs::FileExt,
-    sync::{Arc, atomic::Ordering},
+    sync::Arc,
 };
 
 use tidings_model::Refusal;
@@ -44,7 +44,6 @@ impl Log {
     /// may be under way.
     pub(crate) fn skip_to(&self, tip: Tip) -> Result<(), Refusal> {
         self.change(|| {
-            self.skipped_to.store(tip.sequence, Ordering::Release);
             self.roll(tip)?;
             self.queue.lock().tip = tip;
             self.synced.send_replace(tip);

@@ -19,19 +19,22 @@ use super::{Outgoing, stream::Stream};
 use crate::{
     advertise,
     claim::Claim,
-    delivery, listings,
+    listings,
     node::Node,
     publish::{self, Publish},
 };
 
 /// How many publishes and appends may await their answer. Past it, the connection is not read.
 const MAX_UNANSWERED: usize = 1024;
+/// The same for subscriptions that are being opened.
+const MAX_OPENING: usize = 32;
 const MAX_SUBSCRIPTIONS: usize = 1 << 20;
 
 pub(super) struct Session {
     node: Arc<Node>,
     outgoing: Outgoing,
     unanswered: Arc<Semaphore>,
+    opening: Arc<Semaphore>,
     streams: HashMap<u64, Stream>,
     claim: Option<Claim>,
     pub(super) quick_pings: Arc<AtomicBool>,
@@ -40,7 +43,15 @@ pub(super) struct Session {
 impl Session {
     pub(super) fn new(node: Arc<Node>, outgoing: Outgoing) -> Self {
         let unanswered = Arc::new(Semaphore::new(MAX_UNANSWERED));
-        Self { node, outgoing, unanswered, streams: HashMap::new(), claim: None, quick_pings: Arc::default() }
+        Self {
+            node,
+            outgoing,
+            unanswered,
+            opening: Arc::new(Semaphore::new(MAX_OPENING)),
+            streams: HashMap::new(),
+            claim: None,
+            quick_pings: Arc::default(),
+        }
     }
 
     /// The broker waits for the client.
@@ -128,12 +139,16 @@ impl Session {
     }
 
     async fn subscribe(&mut self, id: u64, request: Subscribe) -> Result<(), Refusal> {
+        if self.streams.len() == self.streams.capacity() {
+            self.streams.retain(|_, stream| !stream.is_over());
+            self.streams.reserve(self.streams.len());
+        }
         if self.streams.len() >= MAX_SUBSCRIPTIONS {
             let detail = format!("a connection has at most {MAX_SUBSCRIPTIONS} subscriptions");
             return Err(Refusal::new(RefusalCode::TooLarge, detail));
         }
-        let subscription = delivery::open(&self.node, request).await?;
-        self.streams.insert(id, Stream::start(self.node.clone(), id, subscription, self.outgoing.clone()));
+        let turn = self.opening.clone().acquire_owned().await.expect("it is never closed");
+        self.streams.insert(id, Stream::start(self.node.clone(), id, request, turn, self.outgoing.clone()));
         Ok(())
     }
 

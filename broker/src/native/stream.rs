@@ -5,13 +5,16 @@ use std::sync::Arc;
 use bytes::Bytes;
 use tidings_model::{
     VersionId, record,
-    wire::{Frame, Response, WINDOW, credit_cost},
+    wire::{Frame, Response, Subscribe, WINDOW, credit_cost},
 };
-use tokio::{sync::Semaphore, task::AbortHandle};
+use tokio::{
+    sync::{OwnedSemaphorePermit as Turn, Semaphore},
+    task::AbortHandle,
+};
 
 use super::Outgoing;
 use crate::{
-    delivery::{Step, Subscription},
+    delivery::{self, Step},
     node::Node,
 };
 
@@ -28,10 +31,15 @@ struct Sender {
 }
 
 impl Stream {
-    pub(super) fn start(node: Arc<Node>, id: u64, subscription: Subscription, outgoing: Outgoing) -> Self {
+    /// Opening may wait for other brokers, so the connection does not. `turn` is held until it is done.
+    pub(super) fn start(node: Arc<Node>, id: u64, request: Subscribe, turn: Turn, outgoing: Outgoing) -> Self {
         let credit = Arc::new(Semaphore::new(WINDOW as usize));
         let sender = Sender { id, credit: credit.clone(), outgoing };
-        Self { credit, task: node.tasks.clone().spawn(sender.run(node, subscription)).abort_handle() }
+        Self { credit, task: node.tasks.clone().spawn(sender.run(node, request, turn)).abort_handle() }
+    }
+
+    pub(super) fn is_over(&self) -> bool {
+        self.task.is_finished()
     }
 
     pub(super) fn credit(&self, credit: u32) {
@@ -48,7 +56,13 @@ impl Drop for Stream {
 
 impl Sender {
     /// None if the connection ended first.
-    async fn run(self, node: Arc<Node>, mut subscription: Subscription) -> Option<()> {
+    async fn run(self, node: Arc<Node>, request: Subscribe, turn: Turn) -> Option<()> {
+        let opened = Box::pin(delivery::open(&node, request)).await;
+        drop(turn);
+        let mut subscription = match opened {
+            Ok(subscription) => subscription,
+            Err(refusal) => return self.outgoing.send(Frame::new(self.id, Response::Refused(refusal))).await.ok(),
+        };
         self.outgoing.send(Frame::new(self.id, Response::Subscribed(subscription.cursor().clone()))).await.ok()?;
         let mut defined = Vec::<VersionId>::new();
         while let Some(step) = subscription.next().await {

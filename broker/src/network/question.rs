@@ -49,6 +49,7 @@ macro_rules! questions {
 
 questions! {
     crate::advertise::Connected,
+    crate::delivery::ReadLog,
     crate::listings::Inventory,
     crate::listings::News,
     crate::listings::Suggestion,

@@ -73,6 +73,11 @@ impl Filter {
         Ok(Self(Arc::new((text.into(), syntax))))
     }
 
+    /// Its text.
+    pub fn as_str(&self) -> &str {
+        &self.0.0
+    }
+
     /// Checks that the filter fits `event_type`, which must have every attribute that it names.
     pub fn check(&self, event_type: &EventType) -> Result<(), FilterError> {
         self.bind_with(event_type, bind::Missing::Refused).map(drop)
