@@ -1,4 +1,5 @@
-//! Events from a source that numbers them itself, as a database does. One connection writes such a source at a time.
+//! Events from a source that numbers them itself, as a database does. One connection in the network writes such a
+//! source at a time.
 //!
 //! Its events are committed already, so none is refused for what it contains: one that cannot be carried keeps its
 //! position and becomes a fault.
@@ -16,12 +17,14 @@ use tidings_model::{
     record::{self, MAX_EVENT_BYTES, Record},
     wire::{Begin, CLAIM_LEASE, Claimed, Head, Offer},
 };
+use tokio_util::task::AbortOnDropHandle;
 
 use crate::{
     advertise,
     log::{Log, Pieces, Tip},
     node::{Node, blocking},
     promise::Promise,
+    succession,
 };
 
 /// After this long on one request, it is the broker that keeps a claim alive, and its holder may be long dead.
@@ -38,6 +41,15 @@ pub(crate) struct Claim {
     holder: Arc<Mutex<Holder>>,
     log: Option<Arc<Log>>,
     promises: HashMap<VersionId, Promise>,
+    tenure: Option<Tenure>,
+}
+
+/// This broker's time as the source's home.
+struct Tenure {
+    epoch: u64,
+    since: Instant,
+    /// Ends the claim when the source begins elsewhere.
+    _guard: AbortOnDropHandle<()>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -57,6 +69,13 @@ impl Holder {
 impl Claims {
     pub(crate) fn is_held(&self, source: &str) -> bool {
         self.0.lock().get(source).is_some_and(|holder| holder.lock().is_alive())
+    }
+
+    /// Whether its holder has been heard from within the lease. A broker that is stuck on a request must not keep the
+    /// source from going elsewhere.
+    pub(crate) fn is_in_lease(&self, source: &str) -> bool {
+        let holder = self.0.lock().get(source).map(|holder| *holder.lock());
+        matches!(holder, Some(Holder::BusySince(since) | Holder::SilentSince(since)) if since.elapsed() < CLAIM_LEASE)
     }
 
     fn take(&self, source: &SourceName) -> Result<Arc<Mutex<Holder>>, Refusal> {
@@ -82,8 +101,8 @@ impl Claim {
     /// Takes `source`, and tells what there is of it once all that an earlier holder sent is on disk.
     pub(crate) async fn take(node: &Arc<Node>, source: SourceName) -> Result<(Self, Claimed), Refusal> {
         let holder = node.claims.take(&source)?;
-        let claim = Self { node: node.clone(), source, holder, log: None, promises: HashMap::new() };
-        let mut claimed = Claimed { head: None, epoch: 0, others: Vec::new() };
+        let claim = Self { node: node.clone(), source, holder, log: None, promises: HashMap::new(), tenure: None };
+        let mut claimed = succession::survey(node, &claim.source).await?;
         if let Some(source) = node.sources.get(&claim.source) {
             source.admit(SourceKind::Database)?;
             let Tip { sequence, mark, .. } = source.current().settle().await?;
@@ -97,7 +116,7 @@ impl Claim {
     pub(crate) fn heard(&self) -> Result<(), Refusal> {
         let mut holder = self.holder.lock();
         if *holder == Holder::Gone {
-            let detail = format!("this adapter was silent too long, and another has taken source {}", self.source);
+            let detail = format!("this adapter was out of touch, and source {} has been claimed again", self.source);
             return Err(Refusal::new(RefusalCode::Unavailable, detail));
         }
         *holder = Holder::BusySince(Instant::now());
@@ -155,11 +174,29 @@ impl Claim {
         if is_break {
             node.disk.feed.interrupt();
         }
+        node.listings.source_changed(node, &self.source).await;
         self.log = Some(log);
+        self.tenure = Some(Tenure { epoch, since: Instant::now(), _guard: self.guard(epoch) });
         Ok(())
     }
 
+    fn guard(&self, epoch: u64) -> AbortOnDropHandle<()> {
+        let (node, source, holder) = (self.node.clone(), self.source.clone(), self.holder.clone());
+        AbortOnDropHandle::new(self.node.tasks.spawn(async move {
+            let home = succession::moved(&node, &source, epoch).await;
+            tracing::warn!("source {source} has moved to broker {home}");
+            *holder.lock() = Holder::Gone;
+        }))
+    }
+
     pub(crate) async fn offer(&mut self, current: Vec<Offer>, retired: Vec<EventType>) -> Result<(), Refusal> {
+        // A home that wakes may read old offers before it hears of its successor, and they would replace the newer.
+        if let Some(tenure) = self.tenure.as_ref().filter(|tenure| tenure.since.elapsed() >= CLAIM_LEASE)
+            && let Some(home) = succession::successor(&self.node, &self.source, tenure.epoch).await
+        {
+            let detail = format!("source {} has moved to broker {home}", self.source);
+            return Err(Refusal::new(RefusalCode::Unavailable, detail));
+        }
         self.promises.clear();
         advertise::replace_offers(&self.node, self.source.clone(), current, retired).await
     }

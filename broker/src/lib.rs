@@ -30,6 +30,7 @@ mod retention;
 mod server;
 mod sources;
 mod store;
+mod succession;
 
 pub use config::Config;
 pub use error::Error;

@@ -65,6 +65,12 @@ impl Source {
         &self.line[self.line.iter().take_while(|stretch| stretch.log.incarnation != incarnation).count()..]
     }
 
+    /// The incarnations that are known to have been followed by another, whether or not this broker had them.
+    pub(crate) fn ended(&self) -> impl Iterator<Item = Incarnation> {
+        let parents = self.line.iter().filter_map(|stretch| Some(stretch.parent?.incarnation));
+        self.line.iter().rev().skip(1).map(|stretch| stretch.log.incarnation).chain(parents)
+    }
+
     /// Databases number their own events, so their sources and those of publishers cannot share a name.
     pub(crate) fn admit(&self, writer: SourceKind) -> Result<(), Refusal> {
         let name = &self.current().source;
@@ -124,6 +130,9 @@ impl Sources {
         parent: Option<Position>,
     ) -> Result<Arc<Source>, Refusal> {
         let _changing = self.changing.lock();
+        if self.get(name).is_some_and(|source| source.ended().any(|ended| ended == start.0)) {
+            return Err(Refusal::new(RefusalCode::Forked, format!("source {name} has left incarnation {}", start.0)));
+        }
         self.extend(name, SourceKind::Database, epoch, start, parent)
     }
 

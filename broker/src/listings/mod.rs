@@ -29,7 +29,7 @@ use crate::{log::Log, network::Key, node::Node, promise::Promise};
 
 /// The kinds of key in the directory.
 const TYPE: &str = "type";
-const SOURCE: &str = "source";
+pub(crate) const SOURCE: &str = "source";
 
 #[derive(Default)]
 pub(crate) struct Listings {

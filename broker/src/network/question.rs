@@ -56,6 +56,7 @@ questions! {
     crate::publish::Forward,
     crate::publish::Part,
     crate::publish::Placed,
+    crate::succession::Inquiry,
 }
 
 impl Network {

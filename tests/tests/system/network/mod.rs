@@ -1,5 +1,7 @@
 //! Networks of brokers.
 
+mod clients;
+mod homes;
 mod inheritance;
 mod membership;
 mod publishing;
