@@ -6,6 +6,7 @@ use tidings_model::wire::Endpoint;
 use tokio::{net::TcpStream, time::timeout};
 
 use super::{
+    Phase,
     handshake::{self, Connection, Hello, PATH, PROTOCOL},
     link,
     links::{Lane, Place},
@@ -45,6 +46,8 @@ pub(super) async fn contact(node: Arc<Node>, url: Arc<str>) {
             node.network.wake.notify_one();
         }
         Ok((connection, hello)) => link::run(node, connection, hello.identity, Lane::Gossip, Some(url)).await,
+        // It is about to exit, and says why.
+        Err(_) if matches!(*node.network.phase.borrow(), Phase::Displaced(_)) => {}
         Err(error) => {
             let (error, mut state) = (error.to_string(), node.network.state.lock());
             match state.joins.get_mut(&url).filter(|told| **told != error) {

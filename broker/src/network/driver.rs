@@ -1,6 +1,7 @@
 //! Drives the overlay: starts it, ticks it, carries out its outputs, and leaves the network at the end.
 
 use std::{
+    collections::BTreeSet,
     net::SocketAddr,
     sync::Arc,
     time::{Duration, Instant},
@@ -196,7 +197,7 @@ fn checked(flag: &'static str, url: &str) -> Result<Arc<str>, Error> {
 }
 
 fn log_changes(before: &Ring, after: &Ring) {
-    let [before, after] = [before, after].map(|ring| ring.members().collect::<std::collections::BTreeSet<_>>());
+    let [before, after] = [before, after].map(|ring| ring.members().collect::<BTreeSet<_>>());
     after.difference(&before).for_each(|name| tracing::info!("broker {name} is in the network"));
     before.difference(&after).for_each(|name| tracing::info!("broker {name} is out of the network"));
 }

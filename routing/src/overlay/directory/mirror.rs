@@ -36,7 +36,8 @@ impl Mirror {
 
     /// Gives whether the copy is now at least as new as the rendezvous was when it sent the page.
     pub(super) fn take(&mut self, from: &BrokerName, page: Page) -> bool {
-        let have = self.stamp(from);
+        // Runs are not compared, since a clock may have gone back between two.
+        let have = self.stamp(from).filter(|have| have.run == page.upto.run);
         if have.is_some_and(|have| have >= page.upto) {
             return !page.more;
         }
