@@ -21,7 +21,7 @@ use std::{
 
 use bytes::Bytes;
 use parking_lot::Mutex;
-use tidings_model::{NetworkInfo, Refusal};
+use tidings_model::NetworkInfo;
 pub(crate) use tidings_routing::overlay::{Json, Key, View};
 use tidings_routing::{
     BrokerName, Ring,
@@ -56,7 +56,7 @@ pub(crate) struct Network {
 struct State {
     overlay: Overlay,
     links: Links,
-    calls: HashMap<Ticket, oneshot::Sender<Result<(Json, Bytes), Refusal>>>,
+    calls: HashMap<Ticket, oneshot::Sender<question::Reply>>,
     /// Registrations and lookups.
     errands: HashMap<Ticket, oneshot::Sender<View>>,
     watches: HashMap<Key, Watched>,

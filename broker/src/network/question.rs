@@ -32,7 +32,7 @@ pub(crate) trait Question: Serialize + DeserializeOwned + Send + Sync + 'static 
     ) -> impl Future<Output = Result<(Self::Answer, Bytes), Refusal>> + Send;
 }
 
-type Reply = Result<(Json, Bytes), Refusal>;
+pub(super) type Reply = Result<(Json, Bytes), Refusal>;
 
 macro_rules! questions {
     ($($question:ty,)*) => {
