@@ -6,7 +6,7 @@
 use std::time::Instant;
 
 use bytes::Bytes;
-use tidings_model::{GapCause, Notice, Position, wire::Range};
+use tidings_model::{GapCause, Notice, Position, Timestamp, wire::Range};
 
 use super::{Answer, Outcome, Place, Query};
 use crate::{BrokerName, listing::Holders};
@@ -114,7 +114,12 @@ impl Round {
         if let Some(latest) = places().find(|place| place.proven) {
             return beside(latest).filter(|place| place.proven).max_by_key(|place| place.position.sequence);
         }
-        let earliest = places().rfind(|place| place.whole || !self.out_of_reach)?;
+        if self.out_of_reach && !places().any(|place| place.whole) {
+            return None;
+        }
+        // A source may return to an old home, so the order of the holders does not tell which incarnation is the
+        // earliest. It is the one that ended first; a log that has had no event does not know when.
+        let earliest = places().min_by_key(|place| (place.tip.time == Timestamp::EPOCH, place.tip.time))?;
         beside(earliest).min_by_key(|place| place.position.sequence)
     }
 
