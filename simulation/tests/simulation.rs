@@ -1,0 +1,82 @@
+//! The routing core keeps its promises under seeded faults.
+
+use std::{
+    collections::BTreeMap,
+    panic::catch_unwind,
+    sync::{
+        Mutex,
+        atomic::{AtomicU64, Ordering},
+    },
+    thread,
+};
+
+use tidings_simulation::{Routing, Workload, measure, run};
+
+/// A usual run always takes the same seeds, so that a failure points at the change under test.
+const SEEDS: u64 = 200;
+
+/// What must have happened in some run, lest a change to the scenario leave it untested.
+const COVERED: &str = "join,restart,crash,leave,freeze,partition,cut,bad weather,moved database,restored database,\
+    retention,widened type,retyped attribute,slow subscriber,overflow,moved subscriber,outage,delivery,silence,gap,fork,\
+    unavailable,error,end,crossing";
+
+fn setting(name: &str) -> Option<u64> {
+    std::env::var(name).ok().map(|text| text.parse().unwrap_or_else(|_| panic!("{name} must be a whole number")))
+}
+
+#[test]
+fn subscribers_get_exactly_their_events_through_every_fault() {
+    if let Some(seed) = setting("TIDINGS_TEST_SEED") {
+        return println!("{:#?}", run(seed, true));
+    }
+    let seeds = setting("TIDINGS_TEST_SEEDS").unwrap_or(SEEDS);
+    let (next, failed, tally) = (AtomicU64::new(0), Mutex::new(Vec::new()), Mutex::new(BTreeMap::<_, u64>::new()));
+    let work = || {
+        while let seed = next.fetch_add(1, Ordering::Relaxed)
+            && seed < seeds
+            // A long run goes on, to find every kind of failure at once.
+ && (seeds > SEEDS || failed.lock().unwrap().is_empty())
+        {
+            match catch_unwind(|| run(seed, false)) {
+                Ok(summary) => {
+                    let mut tally = tally.lock().unwrap();
+                    summary.tally.into_iter().for_each(|(what, count)| *tally.entry(what).or_default() += count);
+                }
+                Err(cause) => {
+                    println!(
+                        "TIDINGS_TEST_SEED={seed} fails: {}",
+                        cause.downcast_ref::<String>().map_or("", |why| why)
+                    );
+                    failed.lock().unwrap().push(seed);
+                }
+            }
+        }
+    };
+    thread::scope(|scope| {
+        (0..thread::available_parallelism().map_or(1, usize::from)).for_each(|_| drop(scope.spawn(work)))
+    });
+    let (failed, tally) = (failed.into_inner().unwrap(), tally.into_inner().unwrap());
+    println!("{tally:?}");
+    assert!(failed.is_empty(), "these seeds fail, and TIDINGS_TEST_SEED replays one: {failed:?}");
+    for what in COVERED.split(',').filter(|_| seeds >= SEEDS) {
+        assert!(tally.get(what).is_some_and(|count| *count > 0), "no run had any {what}");
+    }
+}
+
+#[test]
+fn a_seed_replays_exactly() {
+    let runs: Vec<_> = (0..6).map(|seed| run(seed, false)).collect();
+    assert!(runs.iter().any(|one| one.digest != runs[0].digest));
+    for (seed, first) in (0..).zip(runs) {
+        assert_eq!(run(seed, false), first, "seed {seed}");
+    }
+}
+
+#[test]
+fn filters_cost_the_fewest_messages_that_the_routes_allow_and_flooding_one_for_each_broker() {
+    let workload = Workload { brokers: 24, fanout: 3, events_per_second: 100, seconds: 1 };
+    let filtered = measure(workload, Routing::Content);
+    assert!(filtered.least_messages > 0);
+    assert_eq!(filtered.traffic.events.messages, filtered.least_messages);
+    assert_eq!(measure(workload, Routing::Flooding).traffic.events.messages, 100 * 23);
+}
