@@ -96,6 +96,7 @@ impl World {
         (one.broker, one.ready, one.subscribed, one.plans) = (Some(broker), false, clock.time_of_day(), None);
         one.unavailable.clear();
         one.overlooked.clear();
+        one.stopped = false;
         let from = one.cursor.as_ref().map_or(one.from.clone(), |cursor| cursor.to_string().parse().unwrap());
         let interest = Interest { type_name: one.type_name.into(), filter: one.condition.text(), until: one.end() };
         let until = one.until;

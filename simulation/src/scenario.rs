@@ -108,6 +108,13 @@ impl World {
     /// Everybody is live, and each event crosses just the links to those who want it, once.
     fn calm(&mut self) {
         self.note("calm", ());
+        // The first event of a version may break a cover, which rightly causes reads.
+        for source in &mut self.sources {
+            while source.current().events.last().is_none_or(|event| event.shape != source.shapes[0]) {
+                source.commit(&mut self.rng, None);
+            }
+        }
+        self.wait_until(RECOVERY, |world| world.laggard(None));
         self.pass(FORGETTING);
         self.wait_until(RECOVERY, |world| world.disagreement().or_else(|| world.laggard(None)));
         let heads: Vec<_> = self.sources.iter().map(|source| source.current().head()).collect();
