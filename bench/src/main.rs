@@ -6,6 +6,7 @@ mod drain;
 mod latency;
 mod listener;
 mod markdown;
+mod network;
 mod orders;
 mod replay;
 mod report;
@@ -38,7 +39,10 @@ struct Options {
     /// Events in the log that is replayed
     #[arg(long, value_name = "N", default_value_t = 1_000_000, value_parser = value_parser!(u32).range(1..))]
     log_events: u32,
-    /// Length of each timed load [default: 5 for latency, 2 for writer, 35 for subscriptions]
+    /// Sizes of the simulated networks
+    #[arg(long, value_name = "N,...", default_value = "10,100,1000", value_delimiter = ',', value_parser = value_parser!(u32).range(2..=5000))]
+    brokers: Vec<u32>,
+    /// Length of each timed load [default: 5 for latency and network, 2 for writer, 35 for subscriptions]
     #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..=60))]
     seconds: Option<u32>,
 }
@@ -55,11 +59,13 @@ enum Benchmark {
     Subscriptions,
     /// Replays whose filters let them skip, against one that reads everything
     Replay,
+    /// Hops and traffic in simulated networks, against flooding and routing by type alone
+    Network,
 }
 
 #[tokio::main]
 async fn main() -> Result<()> {
-    let Options { benchmarks, runs, backlog_rows, table_rows, idle_subscriptions, log_events, seconds } =
+    let Options { benchmarks, runs, backlog_rows, table_rows, idle_subscriptions, log_events, brokers, seconds } =
         Options::parse();
     println!("{}", report::setting().await?);
     for benchmark in if benchmarks.is_empty() { Benchmark::value_variants() } else { &benchmarks } {
@@ -71,6 +77,7 @@ async fn main() -> Result<()> {
                 subscriptions::measure(runs.unwrap_or(3), seconds.unwrap_or(35), idle_subscriptions).await?
             }
             Benchmark::Replay => replay::measure(runs.unwrap_or(3), log_events).await?,
+            Benchmark::Network => network::measure(&brokers, seconds.unwrap_or(5)),
         };
         println!("{section}");
     }

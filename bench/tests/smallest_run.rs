@@ -34,3 +34,8 @@ fn subscriptions_compares_the_rate_and_the_processor_time() {
 fn replay_compares_four_filters() {
     assert_eq!(compared(&["replay", "--log-events=5005"]).len(), 4);
 }
+
+#[test]
+fn network_compares_three_ways_of_routing_at_each_size() {
+    assert_eq!(compared(&["network", "--brokers=3,20", "--seconds=1"]), ["3", "3", "3", "20", "20", "20"]);
+}
