@@ -1,10 +1,10 @@
 //! Subtypes, advertised at other brokers than their supertypes.
 
-use serde_json::json;
+use serde_json::{Value, json};
 use tidings_client::{Client, EventType};
 use tidings_tests::{Broker, Network, http};
 
-use super::types::{refused, shown};
+use super::types::{publish, refused, shown};
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_subtype_inherits_from_a_supertype_at_any_broker() {
@@ -45,4 +45,28 @@ fn a_subtype_that_does_not_fit_is_refused() {
     advertise(&["Order", "--extends", "Rush", "--replace"]).exits_with(2).says("its own supertype");
     advertise(&["Rush", "id int"]).says("no longer extends Order");
     refused(http::put(b.at("/v1/types/Gift")).json(&json!({"extends": "Ordr"})), 400, "did you mean Order?");
+}
+
+#[test]
+fn a_subscriber_that_waits_for_a_supertype_gets_its_subtypes_in_their_sources_order() {
+    let network = Network::start(3, &[]);
+    let (a, b, c) = (&network[0], &network[1], &network[2]);
+    let mut orders = c.subscribe(&["Order", "--wait", "--filter", "id <> 3"]);
+    let send = |type_name, id: i64| {
+        publish(a, type_name, json!({"id": id})).query("source", "till").send().expect_status(200);
+    };
+    b.tidings(&["advertise", "Order", "id int"]).run().success();
+    send("Order", 1);
+    b.tidings(&["advertise", "Rush", "due date", "--extends", "Order"]).run().success();
+    send("Rush", 2);
+    send("Rush", 3);
+    send("Order", 4);
+    a.tidings(&["advertise", "Air", "--extends", "Rush"]).run().success();
+    send("Air", 5);
+
+    let outline = |event: Value| json!([event["type"], event["data"]["id"]]);
+    let live: Value = (0..4).map(|_| outline(orders.next_json())).collect();
+    assert_eq!(live, json!([["Order", 1], ["Rush", 2], ["Order", 4], ["Air", 5]]));
+    let replayed = b.tidings(&["subscribe", "Rush", "--from", "start", "--until", "now"]).run().success().json_lines();
+    assert_eq!(replayed.into_iter().map(outline).collect::<Value>(), json!([["Rush", 2], ["Rush", 3], ["Air", 5]]));
 }
