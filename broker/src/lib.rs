@@ -17,6 +17,7 @@ mod data_folder;
 mod delivery;
 mod descriptors;
 mod error;
+mod explain;
 mod health;
 mod http;
 mod listings;

@@ -4,6 +4,7 @@ mod commands;
 mod connection;
 mod database;
 mod failure;
+mod filter;
 mod input;
 mod output;
 mod signal;
@@ -52,6 +53,8 @@ enum Command {
     Publish(commands::publish::Args),
     /// Print the events of a type, one a line
     Subscribe(commands::subscribe::Args),
+    /// Show which sources a subscription would ask, and by which routes
+    Explain(commands::explain::Args),
     /// List the advertised types
     Types(commands::types::Args),
     /// List the sources that a broker holds
@@ -72,6 +75,7 @@ impl Command {
             Self::Advertise(args) => commands::advertise::run(args).await,
             Self::Publish(args) => commands::publish::run(args).await,
             Self::Subscribe(args) => commands::subscribe::run(args).await,
+            Self::Explain(args) => commands::explain::run(args).await,
             Self::Types(args) => commands::types::run(args).await,
             Self::Network(args) => commands::network::run(args).await,
             Self::Sources(args) => commands::sources::run(args).await,

@@ -11,7 +11,7 @@ use std::{
 
 use bytes::Bytes;
 use tidings_model::{
-    EventType, Incarnation, NetworkInfo, SourceInfo, TypeInfo,
+    EventType, Explanation, Incarnation, NetworkInfo, SourceInfo, TypeInfo,
     wire::{self, IdempotencyKey, Request, Response},
 };
 use tokio::{sync::Mutex, time::Instant};
@@ -102,6 +102,15 @@ impl Client {
     pub async fn network(&self) -> Result<NetworkInfo, Error> {
         match self.call(Request::Network, Bytes::new()).await? {
             Response::Network(network) => Ok(network),
+            _ => Err(Error::unexpected()),
+        }
+    }
+
+    /// Which sources a subscription at this client's broker would ask, and by which routes.
+    pub async fn explain(&self, type_name: &str, filter: Option<&str>) -> Result<Explanation, Error> {
+        let request = Request::Explain { type_name: type_name.into(), filter: filter.map(String::from) };
+        match self.call(request, Bytes::new()).await? {
+            Response::Explanation(explanation) => Ok(explanation),
             _ => Err(Error::unexpected()),
         }
     }

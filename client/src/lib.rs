@@ -47,7 +47,7 @@ pub use event::{Event, Message};
 pub use publish::{Batch, Publisher};
 pub use subscribe::{Messages, Subscribe, Subscription};
 pub use tidings_model::{
-    AdvertisementInfo, Attribute, BrokerInfo, BrokerState, Cursor, EventId, EventType, Gap, GapCause, Incarnation,
-    LinkInfo, NetworkInfo, Notice, Numbers, OnGap, Position, Receipt, Refusal, RefusalCode, SourceInfo, SourceKind,
-    SourceName, Start, Timestamp, TypeInfo, Until, VersionId, filter::attr,
+    AdvertisementInfo, Attribute, BrokerInfo, BrokerState, ChosenSource, Cursor, EventId, EventType, Explanation, Gap,
+    GapCause, Incarnation, LinkInfo, NetworkInfo, Notice, Numbers, OnGap, Position, PrunedSource, Receipt, Refusal,
+    RefusalCode, SourceInfo, SourceKind, SourceName, Start, Timestamp, TypeInfo, Until, VersionId, filter::attr,
 };

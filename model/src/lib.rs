@@ -3,6 +3,7 @@
 mod cursor;
 mod diagnostic;
 mod event;
+mod explanation;
 pub mod filter;
 pub mod input;
 mod json;
@@ -22,6 +23,7 @@ pub mod xml;
 pub use cursor::{Cursor, CursorError, OnGap, Start, Until};
 pub use diagnostic::suggest;
 pub use event::{EventRef, Numbers};
+pub use explanation::{ChosenSource, Explanation, PrunedSource};
 pub use listing::{AdvertisementInfo, Receipt, Refusal, RefusalCode, SourceInfo, SourceKind, TypeConflict, TypeInfo};
 pub use network::{BrokerInfo, BrokerState, LinkInfo, NetworkInfo};
 pub use notice::{Gap, GapCause, Notice};

@@ -125,7 +125,12 @@ fn check_start(type_name: &str, start: &Start) -> Result<(), Refusal> {
 }
 
 /// Whether the type is known. If it is, the filter must fit one of its advertised versions, or with `history` any.
-fn check(listing: &Listing, type_name: &str, filter: Option<&Filter>, history: bool) -> Result<bool, Refusal> {
+pub(crate) fn check(
+    listing: &Listing,
+    type_name: &str,
+    filter: Option<&Filter>,
+    history: bool,
+) -> Result<bool, Refusal> {
     let own = || listing.versions.iter().rev().filter(|version| version.name() == type_name);
     let advertised = listing.advertisements.iter().rev();
     let advertised = advertised.filter_map(|advertisement| own().find(|one| one.version() == advertisement.version));

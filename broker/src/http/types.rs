@@ -1,4 +1,4 @@
-//! Listing, advertising and withdrawing types, in JSON and in the `<hermes>` XML.
+//! Listing, explaining, advertising and withdrawing types, in JSON and in the `<hermes>` XML.
 
 use std::sync::Arc;
 
@@ -11,7 +11,7 @@ use axum::{
 use serde::{Deserialize, de::IgnoredAny};
 use serde_json::json;
 use tidings_model::{
-    Attribute, EventType, Refusal, SourceName, TypeInfo,
+    Attribute, EventType, Explanation, Refusal, SourceName, TypeInfo,
     input::Format,
     wire::Offer,
     xml::{self, Advertisement},
@@ -41,6 +41,12 @@ pub(super) struct Offering {
 #[serde(deny_unknown_fields)]
 pub(super) struct Withdrawal {
     source: Option<SourceName>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Explaining {
+    filter: Option<String>,
 }
 
 /// The body of a `PUT`. What a `GET` adds may be sent back.
@@ -73,6 +79,14 @@ pub(super) async fn list(State(node): Shared, headers: HeaderMap) -> Response {
 pub(super) async fn get(State(node): Shared, Name(name): Name, headers: HeaderMap) -> Result<Response, Problem> {
     let info = type_info(&node, &name).await?;
     Ok(as_xml(&headers, std::slice::from_ref(&info)).unwrap_or_else(|| Json(info).into_response()))
+}
+
+pub(super) async fn explain(
+    State(node): Shared,
+    Name(name): Name,
+    Parameters(Explaining { filter }): Parameters<Explaining>,
+) -> Result<Json<Explanation>, Problem> {
+    Ok(Json(crate::explain::explain(&node, name, filter).await?))
 }
 
 pub(super) async fn put(

@@ -19,6 +19,7 @@ use super::{Outgoing, stream::Stream};
 use crate::{
     advertise,
     claim::Claim,
+    explain::explain,
     listings,
     node::Node,
     publish::{self, Publish},
@@ -96,6 +97,9 @@ impl Session {
             Request::Type(name) => Ok(Some(Response::Types(vec![listings::type_info(node, &name).await?]))),
             Request::Sources => Ok(Some(Response::Sources(listings::source_infos(node).await))),
             Request::Network => Ok(Some(Response::Network(node.network.info()))),
+            Request::Explain { type_name, filter } => {
+                Ok(Some(Response::Explanation(explain(node, type_name, filter).await?)))
+            }
             Request::Definition { type_name, source } => {
                 Ok(Some(Response::Definition(publish::definition(node, &type_name, source.as_ref()).await?)))
             }

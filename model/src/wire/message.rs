@@ -4,8 +4,8 @@ use serde::{Deserialize, Serialize};
 
 use super::{Begin, Claimed};
 use crate::{
-    Cursor, EventType, Incarnation, Mark, NetworkInfo, Notice, OnGap, Position, Receipt, Refusal, SourceInfo,
-    SourceName, Start, Tip, TypeInfo, Until,
+    Cursor, EventType, Explanation, Incarnation, Mark, NetworkInfo, Notice, OnGap, Position, Receipt, Refusal,
+    SourceInfo, SourceName, Start, Tip, TypeInfo, Until,
 };
 
 /// From a client.
@@ -31,6 +31,13 @@ pub enum Request {
     Sources,
     /// Answered by [`Response::Network`].
     Network,
+    /// Answered by [`Response::Explanation`].
+    Explain {
+        /// The type.
+        type_name: String,
+        /// The subscription's filter.
+        filter: Option<String>,
+    },
     /// Offers a type. Answered by [`Response::Done`].
     Advertise {
         /// What is offered.
@@ -101,6 +108,8 @@ pub enum Response {
     Sources(Vec<SourceInfo>),
     /// The brokers that it knows, and its links.
     Network(NetworkInfo),
+    /// How it would serve a subscription.
+    Explanation(Explanation),
     /// The events are on disk.
     Published(Receipt),
     /// The subscription is in force from this cursor.

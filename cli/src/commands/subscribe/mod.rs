@@ -4,17 +4,13 @@
 mod cursor_file;
 mod printer;
 
-use std::{
-    io::Read,
-    path::{Path, PathBuf},
-    time::Duration,
-};
+use std::{path::PathBuf, time::Duration};
 
 use clap::builder::{BoolishValueParser, PossibleValuesParser, TypedValueParser};
 use futures_util::{FutureExt, StreamExt};
 use serde::de::IgnoredAny;
 use tidings_client::{Error, Message, Messages};
-use tidings_model::{Notice, Numbers, OnGap, Start, Until, filter::Filter};
+use tidings_model::{Notice, Numbers, OnGap, Start, Until};
 use tokio::time::{Instant, sleep, sleep_until};
 use tokio_util::sync::CancellationToken;
 
@@ -22,26 +18,20 @@ use self::{
     cursor_file::CursorFile,
     printer::{OutputFormat, Printer},
 };
-use crate::{BrokerArgs, Failure, input, shutdown_signal, tell};
+use crate::{BrokerArgs, Failure, filter::FilterArgs, shutdown_signal, tell};
 
 /// The least time between two saves of the cursor while events flow, since each save waits for the disk.
 const SAVE_INTERVAL: Duration = Duration::from_millis(100);
 /// How long the reader of standard output has to take the last events after a signal.
 const STOP_GRACE: Duration = Duration::from_secs(5);
-/// No more of a filter's file is read. It is well past the longest filter, so what is cut short is refused.
-const FILTER_FILE_BYTES: u64 = 16 << 20;
 
 #[derive(clap::Args)]
 pub struct Args {
     /// An advertised type
     #[arg(value_name = "TYPE")]
     type_name: String,
-    /// Only the events that this SQL condition selects, such as "total > 100 AND region = 'EU'"
-    #[arg(long, env = "TIDINGS_FILTER", allow_hyphen_values = true)]
-    filter: Option<String>,
-    /// Take the filter from this file, or from standard input (-)
-    #[arg(long, value_name = "FILE", env = "TIDINGS_FILTER_FILE", conflicts_with = "filter")]
-    filter_file: Option<PathBuf>,
+    #[command(flatten)]
+    filter: FilterArgs,
     /// Where to start: now, start, a time or a cursor
     #[arg(long, env = "TIDINGS_FROM", default_value = "now")]
     from: Start,
@@ -82,16 +72,13 @@ struct Subscriber {
     next_save: Instant,
 }
 
-pub async fn run(mut args: Args) -> Result<(), Failure> {
-    if let Some(path) = &args.filter_file {
-        args.filter = Some(read_filter(path)?);
-    }
-    args.filter.as_deref().map(Filter::parse).transpose().map_err(Failure::bad_input)?;
+pub async fn run(args: Args) -> Result<(), Failure> {
+    let filter = args.filter.read()?;
     let cursor_file = args.cursor_file.as_deref().map(CursorFile::open).transpose()?;
     let from =
         cursor_file.as_ref().and_then(CursorFile::saved).map_or(args.from.clone(), |cursor| cursor.clone().into());
     let stop = stop_on_signal();
-    let Some(messages) = stop.run_until_cancelled(args.open(from)).await.transpose()? else { return Ok(()) };
+    let Some(messages) = stop.run_until_cancelled(args.open(filter, from)).await.transpose()? else { return Ok(()) };
 
     let printer = Printer::new(args.format, args.numbers);
     let mut subscriber = Subscriber { messages, printer, cursor_file, next_save: Instant::now() };
@@ -104,10 +91,10 @@ pub async fn run(mut args: Args) -> Result<(), Failure> {
 }
 
 impl Args {
-    async fn open(&self, from: Start) -> Result<Messages<IgnoredAny>, Failure> {
+    async fn open(&self, filter: Option<String>, from: Start) -> Result<Messages<IgnoredAny>, Failure> {
         let client = self.broker.connect().await?;
         let mut request = client.subscribe(&self.type_name).from(from).on_gap(self.on_gap).wait(self.wait);
-        if let Some(filter) = &self.filter {
+        if let Some(filter) = filter {
             request = request.filter(filter);
         }
         if let Some(until) = self.until {
@@ -168,13 +155,6 @@ impl Subscriber {
         self.next_save = Instant::now() + SAVE_INTERVAL;
         Ok(())
     }
-}
-
-fn read_filter(path: &Path) -> Result<String, Failure> {
-    let mut text = String::new();
-    let mut file = input::open(path)?.0.take(FILTER_FILE_BYTES);
-    file.read_to_string(&mut text).map_err(|error| input::unreadable(path, &error))?;
-    Ok(text.trim_start_matches('\u{feff}').into())
 }
 
 /// A token that a signal cancels. If the command is then stuck in a write that nobody reads, the process is ended.

@@ -1,6 +1,7 @@
 //! Networks of brokers.
 
 mod clients;
+mod explain;
 mod homes;
 mod inheritance;
 mod membership;
