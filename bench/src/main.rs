@@ -3,6 +3,7 @@
 //! No figure is printed unless what arrived equals what was committed.
 
 mod drain;
+mod hop;
 mod latency;
 mod listener;
 mod markdown;
@@ -10,6 +11,7 @@ mod network;
 mod orders;
 mod replay;
 mod report;
+mod resumption;
 mod samples;
 mod server;
 mod subscriptions;
@@ -36,13 +38,13 @@ struct Options {
     /// Live subscriptions that match nothing
     #[arg(long, value_name = "N", default_value_t = 100_000, value_parser = value_parser!(u32).range(1..=1_000_000))]
     idle_subscriptions: u32,
-    /// Events in the log that is replayed
+    /// Events in the log that is replayed, or sent one hop
     #[arg(long, value_name = "N", default_value_t = 1_000_000, value_parser = value_parser!(u32).range(1..))]
     log_events: u32,
     /// Sizes of the simulated networks
     #[arg(long, value_name = "N,...", default_value = "10,100,1000", value_delimiter = ',', value_parser = value_parser!(u32).range(2..=5000))]
     brokers: Vec<u32>,
-    /// Length of each timed load [default: 5 for latency and network, 2 for writer, 35 for subscriptions]
+    /// Length of each timed load [default: 5 for latency and network, 2 for writer, 35 for subscriptions, 8 for hop]
     #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..=60))]
     seconds: Option<u32>,
 }
@@ -61,6 +63,8 @@ enum Benchmark {
     Replay,
     /// Hops and traffic in simulated networks, against flooding and routing by type alone
     Network,
+    /// A subscriber one hop from the home, against one at the home; and how soon delivery resumes after a kill
+    Hop,
 }
 
 #[tokio::main]
@@ -78,6 +82,10 @@ async fn main() -> Result<()> {
             }
             Benchmark::Replay => replay::measure(runs.unwrap_or(3), log_events).await?,
             Benchmark::Network => network::measure(&brokers, seconds.unwrap_or(5)),
+            Benchmark::Hop => {
+                let rates = hop::measure(runs.unwrap_or(3), log_events).await?;
+                rates + "\n" + &resumption::measure(runs.unwrap_or(3), seconds.unwrap_or(8)).await?
+            }
         };
         println!("{section}");
     }

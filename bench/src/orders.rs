@@ -25,7 +25,7 @@ pub struct Order {
 }
 
 pub async fn broker() -> Result<(Broker, Client)> {
-    let broker = Broker::start();
+    let broker = Broker::start_with(&["--name", "home"]);
     let client = Client::connect(&broker.url()).await?;
     let attributes = "id bigint, tenant int, status text, symbol text, price int, qty int";
     client.advertise(EventType::parse(TYPE, attributes, &[])?).send().await?;

@@ -39,3 +39,9 @@ fn replay_compares_four_filters() {
 fn network_compares_three_ways_of_routing_at_each_size() {
     assert_eq!(compared(&["network", "--brokers=3,20", "--seconds=1"]), ["3", "3", "3", "20", "20", "20"]);
 }
+
+#[test]
+fn hop_compares_two_rates_and_times_four_kills() {
+    let kills = ["Nothing", "A rendezvous", "An inner broker", "The subscriber's broker", "The database's home"];
+    assert_eq!(compared(&["hop", "--log-events=2005", "--seconds=1"]), [&["Live", "Replay"][..], &kills].concat());
+}
