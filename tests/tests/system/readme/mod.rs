@@ -23,7 +23,7 @@ fn shell(line: &str, folder: &TempDir, variable: (&str, &str)) -> Process {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn the_walkthrough_gives_the_event_that_it_shows() {
-    let ([_, start, subscribe], [rule, change]) = (&blocks("sh")[..], &blocks("sql")[..]) else {
+    let ([_, start, subscribe, _], [rule, change]) = (&blocks("sh")[..], &blocks("sql")[..]) else {
         panic!("the README has other examples than this test runs");
     };
     assert_eq!(blocks("rust"), [include_str!("example.rs")]);
@@ -56,4 +56,18 @@ async fn the_walkthrough_gives_the_event_that_it_shows() {
         ended = example::watch_stock(&url, |id, stock| reorder.send((id.to_owned(), stock)).unwrap()) => panic!("{ended:?}"),
         first = in_time("the example gets the event", reordered.recv()) => assert_eq!(first, Some(("NES206".into(), 342))),
     }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn the_network_example_joins_two_brokers() {
+    let example = blocks("sh")[3];
+    assert!(include_str!("../../../../docs/network.md").contains(example));
+    let [first, second, list] = example.lines().collect::<Vec<_>>()[..] else { panic!("{example}") };
+    let folder = TempDir::new().unwrap();
+    let first = shell(first, &folder, ("TIDINGS_LISTEN", "127.0.0.1:0"));
+    let url = first.wait_for_stderr("listening on").rsplit(' ').next().unwrap().to_owned();
+    let second = second.replace(":8434", ":0").replace("http://127.0.0.1:8433", &url);
+    let _second = shell(&second, &folder, ("TIDINGS_LOG", "info"));
+    let listed = || shell(list, &folder, ("TIDINGS_BROKER", &url)).finish().success().stdout;
+    eventually("both are listed", async || listed().matches("alive").count() == 2).await;
 }
