@@ -1,7 +1,9 @@
 //! Networks of brokers.
 
 mod clients;
+mod delivery;
 mod explain;
+mod faults;
 mod homes;
 mod inheritance;
 mod membership;
