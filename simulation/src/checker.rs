@@ -256,8 +256,10 @@ impl Subscriber {
 
     fn fork(&mut self, source: &Source, to: Position, facts: &Facts<'_>) {
         let from = self.positions.insert(source.name.clone(), to).expect("a fork follows a start");
-        assert!(to.incarnation > from.incarnation, "{self} is sent back from {from:?} to {to:?} of {}", source.name);
         let warned = self.adrift.take().as_ref() == Some(&source.name);
+        // An old home that is the only one known looks like a broker that was restored.
+        let is_fair = to.incarnation > from.incarnation || warned && self.is_blind(source, facts);
+        assert!(is_fair, "{self} is sent back from {from:?} to {to:?} of {}", source.name);
         for (passed, ..) in source.after(from).take_while(|(one, ..)| order(*one) <= order(to)) {
             let is_gone = warned && self.holder(source, passed, facts).is_none();
             assert!(is_gone, "{self} is forked from {from:?} to {to:?} of {}, past {passed:?}", source.name);

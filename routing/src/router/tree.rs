@@ -161,7 +161,11 @@ impl Tree {
         if self.versions.insert(version.version(), version.clone()).is_some() {
             return;
         }
-        let mut exposed = false;
+        // A cover that is withdrawn here stands in for the filters that it hid until that change is in force, and it may
+        // not hold in this version.
+        let withdrawing = !self.changes.remove.is_empty();
+        let lags = |uplink: &Uplink| uplink.confirmed > 0 && (withdrawing || uplink.confirmed < uplink.generation);
+        let mut exposed = self.uplink.as_ref().is_some_and(lags);
         for type_name in version.line() {
             self.families.entry(type_name.into()).or_default().push(version.clone());
             if let Some(cover) = self.covers.get_mut(type_name) {
