@@ -54,6 +54,13 @@ struct StoredStretch {
     parent: Option<Position>,
 }
 
+impl Stretch {
+    /// The sequence number before the incarnation's first event, whether or not this broker had that.
+    pub(crate) fn origin(&self) -> u64 {
+        self.parent.map_or(0, |parent| parent.sequence.min(self.log.start))
+    }
+}
+
 impl Source {
     /// The log that appends go to.
     pub(crate) fn current(&self) -> &Arc<Log> {

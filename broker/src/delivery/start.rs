@@ -6,7 +6,11 @@ use tidings_model::{Position, Refusal, RefusalCode, Timestamp};
 use tidings_routing::follower::{Found, Outcome, Place, Query, Read};
 
 use super::holder::Wish;
-use crate::{log::Log, node::Node, sources::Source};
+use crate::{
+    log::Log,
+    node::Node,
+    sources::{Source, Stretch},
+};
 
 /// One source, and how far it is to be read.
 pub(super) struct Goal {
@@ -59,7 +63,11 @@ impl Goal {
     /// blocks.
     pub(super) fn at_time(&self, time: Timestamp) -> io::Result<Place> {
         let (log, sequence) = self.first(|log| log.seek(time))?;
-        Ok(self.place(log, sequence, sequence > log.start || log.began_before(time)))
+        let proven = sequence > log.start || log.began_before(time);
+        // Events from before this log began may be wanted too. Starting before them finds their holder, or tells of a gap.
+        let unsure = self.source.line.iter().find(|stretch| stretch.log.incarnation == log.incarnation);
+        let origin = unsure.filter(|_| !proven && time > Timestamp::EPOCH).map(Stretch::origin);
+        Ok(self.place(log, origin.unwrap_or(sequence), proven))
     }
 
     /// The first place that `find` gives with anything after it, through the incarnations that may have the type.

@@ -119,11 +119,6 @@ impl Network {
         self.ring.borrow().members().len() == 1
     }
 
-    /// Where a broker is, or was last.
-    pub(crate) fn url_of(&self, broker: &BrokerName) -> Option<Arc<str>> {
-        self.state.lock().overlay.url_of(broker).cloned()
-    }
-
     /// Never waits: a link that is full or broken drops the message.
     pub(crate) fn send_tree(&self, to: &BrokerName, message: router::Message, payload: Bytes) {
         self.drive(|state, now| state.overlay.send_tree(now, to, message, payload));
