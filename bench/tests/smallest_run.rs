@@ -21,8 +21,8 @@ fn latency_compares_both_percentiles() {
 }
 
 #[test]
-fn writer_compares_six_captures_under_two_loads() {
-    assert_eq!(compared(&["writer", "--seconds=1", "--table-rows=1000"]).len(), 12);
+fn writer_compares_seven_captures_under_two_loads() {
+    assert_eq!(compared(&["writer", "--seconds=1", "--table-rows=1000"]).len(), 14);
 }
 
 #[test]
