@@ -11,7 +11,7 @@ use tidings_routing::{
     follower::{Found, Read},
     select::{self, Selector},
 };
-use tokio::sync::Semaphore;
+use tokio::{sync::Semaphore, time::timeout};
 
 use super::{replay::Replay, start::Goal};
 use crate::{
@@ -95,7 +95,10 @@ impl Question for ReadLog {
         if let Some(found) = glance(node, &wish, &asked) {
             return Ok(((found, Vec::new()), Bytes::new()));
         }
-        let (found, records) = read(node, (wish, asked), |use_it| with_recent(filter, use_it)).await?;
+        // The asker gives up and asks again, so a read that waited longer would only keep the next from its turn.
+        let reading = timeout(Self::TIMEOUT, read(node, (wish, asked), |use_it| with_recent(filter, use_it)));
+        let busy = |_| Refusal::new(RefusalCode::Unavailable, "the broker has too many reads waiting");
+        let (found, records) = reading.await.map_err(busy)??;
         let versions = select::versions(&records, |version| node.catalog.version(version))?;
         if !records.is_empty() {
             node.network.count_events(&asker, record::records(&records).count() as u64, 0);
