@@ -29,8 +29,8 @@ use crate::{
 
 /// How long a starting broker keeps clients waiting while it looks for the others.
 const FIRST_CONTACT: Duration = Duration::from_secs(3);
-/// The least time between two writes of the members' file.
-const MEMORY_PAUSE: Duration = Duration::from_millis(200);
+/// How often the members' file is brought up to date, unless the broker has never met another.
+const MEMORY_PAUSE: Duration = Duration::from_millis(500);
 const MAX_URL_BYTES: usize = 512;
 
 /// Begins to look for the other brokers. This one listens on `address`.
@@ -46,6 +46,7 @@ pub(crate) fn start(node: &Arc<Node>, config: &Config, address: SocketAddr) -> R
     let _ = network.node.set(Arc::downgrade(node));
     network.drive(|state, now| {
         state.overlay.set_url(&url);
+        state.overlay.restore(now, network.memory.directory());
         joins.iter().for_each(|url| state.overlay.join(now, url));
         network.memory.members().iter().for_each(|url| state.overlay.recall(now, url));
         state.joins.extend(joins.into_iter().map(|url| (url, String::new())));
@@ -166,23 +167,33 @@ async fn run(node: Arc<Node>) {
 
 /// Keeps the members' file current. Those that are gone stay in it, behind the living, since they may be back first.
 async fn remember(node: Arc<Node>) {
-    let mut rings = node.network.ring_changes();
-    rings.mark_changed();
-    let mut stored = Vec::new();
-    while node.stopping.run_until_cancelled(rings.changed()).await.is_some() {
-        let (run, mut brokers) = {
-            let state = node.network.state.lock();
-            (state.overlay.identity().run(), state.overlay.brokers())
+    let (memory, mut rings) = (&node.network.memory, node.network.ring_changes());
+    let mut stored = (memory.members().to_vec(), memory.directory().to_vec());
+    let mut stored_run = None;
+    loop {
+        let stopping = node.stopping.is_cancelled();
+        let (run, mut brokers, directory) = {
+            let overlay = &node.network.state.lock().overlay;
+            (overlay.identity().run(), overlay.brokers(), overlay.kept())
         };
         brokers.retain(|broker| broker.name != node.network.name);
         brokers.sort_by_key(|broker| broker.state != BrokerState::Alive);
         let urls: Vec<_> = brokers.into_iter().take(MAX_MEMBERS).map(|broker| broker.url).collect();
-        if urls != stored {
-            stored = urls.clone();
-            if let Err(error) = blocking(&node, move |node| node.network.memory.store(run, urls)).await {
+        let is_alone = urls.is_empty() && directory.is_empty();
+        let known = (if urls.is_empty() { stored.0.clone() } else { urls }, directory);
+        if known != stored || !is_alone && stored_run != Some(run) {
+            (stored, stored_run) = (known.clone(), Some(run));
+            if let Err(error) = blocking(&node, move |node| node.network.memory.store(run, known.0, known.1)).await {
                 tracing::warn!("cannot note the other brokers in the data folder: {error}");
             }
-            node.stopping.run_until_cancelled(tokio::time::sleep(MEMORY_PAUSE)).await;
+        }
+        if stopping {
+            return;
+        }
+        tokio::select! {
+            () = tokio::time::sleep(MEMORY_PAUSE), if !is_alone => {}
+            _ = rings.changed(), if is_alone => {}
+            () = node.stopping.cancelled() => {}
         }
     }
 }

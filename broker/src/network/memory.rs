@@ -1,5 +1,6 @@
-//! `network.json`: the members that this broker knew last, so that it finds them again without being told. A broker
-//! that has never met another has no such file.
+//! `network.json`: the members that this broker knew last, so that it finds them again without being told, and
+//! their values in the directory, so that it still knows the sources of those that are down. A broker that has never
+//! met another has no such file.
 
 use std::{
     io,
@@ -8,6 +9,7 @@ use std::{
 };
 
 use serde::{Deserialize, Serialize};
+use tidings_routing::overlay::Kept;
 
 use crate::{
     Error,
@@ -29,6 +31,7 @@ struct Stored {
     format: u32,
     run: u64,
     members: Vec<String>,
+    directory: Vec<Kept>,
 }
 
 impl Memory {
@@ -49,8 +52,12 @@ impl Memory {
         &self.loaded.members
     }
 
+    pub(super) fn directory(&self) -> &[Kept] {
+        &self.loaded.directory
+    }
+
     /// It blocks.
-    pub(super) fn store(&self, run: u64, members: Vec<String>) -> io::Result<()> {
-        write_document(&self.path, &Stored { format: FORMAT, run, members })
+    pub(super) fn store(&self, run: u64, members: Vec<String>, directory: Vec<Kept>) -> io::Result<()> {
+        write_document(&self.path, &Stored { format: FORMAT, run, members, directory })
     }
 }

@@ -25,7 +25,7 @@ use tidings_model::{BrokerInfo, Refusal};
 
 use self::{calls::Calls, directory::Directory, membership::Membership, message::Body, paths::Paths};
 pub use self::{
-    directory::{Key, MAX_VALUE_BYTES, Reservation, View},
+    directory::{Kept, Key, MAX_VALUE_BYTES, Reservation, View},
     identity::Identity,
     message::{Json, Message},
 };
@@ -284,6 +284,17 @@ impl Overlay {
     /// The values of one kind that this broker holds as a rendezvous, or has been one for: the name, owner and value.
     pub fn held(&self, kind: &str) -> Vec<(Arc<str>, BrokerName, Json)> {
         self.directory.held(kind)
+    }
+
+    /// The other brokers' values that this one holds as a rendezvous.
+    pub fn kept(&self) -> Vec<Kept> {
+        self.directory.kept()
+    }
+
+    /// Takes back what was [kept](Self::kept) in an earlier run. It comes before any registration.
+    pub fn restore(&mut self, now: Instant, kept: &[Kept]) {
+        self.directory.restore(now, kept);
+        self.settle(now);
     }
 
     /// Does what is due.

@@ -4,6 +4,7 @@
 mod cursor_file;
 mod printer;
 
+use std::collections::BTreeSet;
 use std::{path::PathBuf, time::Duration};
 
 use clap::builder::{BoolishValueParser, PossibleValuesParser, TypedValueParser};
@@ -70,6 +71,10 @@ struct Subscriber {
     printer: Printer,
     cursor_file: Option<CursorFile>,
     next_save: Instant,
+    /// The sources that have had no event since they were told as unavailable.
+    unavailable: BTreeSet<String>,
+    /// The stream came to the end that was asked for.
+    ended: bool,
 }
 
 pub async fn run(args: Args) -> Result<(), Failure> {
@@ -81,12 +86,24 @@ pub async fn run(args: Args) -> Result<(), Failure> {
     let Some(messages) = stop.run_until_cancelled(args.open(filter, from)).await.transpose()? else { return Ok(()) };
 
     let printer = Printer::new(args.format, args.numbers);
-    let mut subscriber = Subscriber { messages, printer, cursor_file, next_save: Instant::now() };
+    let mut subscriber = Subscriber {
+        messages,
+        printer,
+        cursor_file,
+        next_save: Instant::now(),
+        unavailable: BTreeSet::new(),
+        ended: false,
+    };
     // Saving at once fixes what "now" meant, for a run that is killed before its first event.
     subscriber.save()?;
     tell("subscribed");
     let ending = subscriber.follow(args.count.unwrap_or(u64::MAX), &stop).await?;
     subscriber.save()?;
+    // A script must not take such an export for a whole one.
+    if let Some(source) = subscriber.unavailable.first().filter(|_| subscriber.ended && args.on_gap == OnGap::Fail) {
+        let advice = "try again later, or accept that with --on-gap skip";
+        return Err(anyhow::anyhow!("source {source} was unavailable, so events may be missing; {advice}").into());
+    }
     ending.map_or(Ok(()), |error| Err(error.into()))
 }
 
@@ -122,14 +139,21 @@ impl Subscriber {
                 }
             };
             match item {
-                None => break,
+                None => {
+                    self.ended = true;
+                    break;
+                }
                 Some(Ok(Message::Event(event))) => {
+                    self.unavailable.remove(&*event.source);
                     self.printer.push(&event);
                     count -= 1;
                 }
                 Some(Ok(Message::Notice(Notice::Cursor | Notice::Ready))) => {}
                 Some(Ok(Message::Notice(notice))) if notice.is_fatal() => return Ok(Some(Error::Stream(notice))),
                 Some(Ok(Message::Notice(notice))) => {
+                    if let Notice::Unavailable { source, .. } = &notice {
+                        self.unavailable.insert(source.to_string());
+                    }
                     self.flush()?;
                     tell(format_args!("{}: {notice}", notice.name()));
                 }

@@ -5,6 +5,7 @@
 //! whatever was lost, and stop when the broker is alone and holds nothing of another's.
 
 mod errands;
+mod kept;
 mod message;
 mod mirror;
 mod shelves;
@@ -18,12 +19,15 @@ use std::{
 };
 
 pub(super) use self::message::Message;
-pub use self::view::{Key, MAX_VALUE_BYTES, Reservation, View};
 use self::{
     errands::{Errand, Task},
     message::{Entry, Page, Revision},
     mirror::Mirror,
     shelves::Shelves,
+};
+pub use self::{
+    kept::Kept,
+    view::{Key, MAX_VALUE_BYTES, Reservation, View},
 };
 use super::{Identity, Json, Output, Ticket};
 use crate::{BrokerName, Ring};

@@ -131,3 +131,22 @@ async fn an_anonymous_publish_that_is_sent_again_to_another_broker_keeps_its_ids
     assert_eq!(ids[0][..2], ids[1][..2]);
     assert!(ids[0][0] != ids[0][1] && ids[0][2] != ids[1][2]);
 }
+
+#[test]
+fn a_home_that_is_down_is_not_forgotten_when_the_others_restart() {
+    let mut network = Network::start(2, &[]);
+    advertise(&network[1]);
+    as_roof(&network[1], json!({"n": 1})).send().expect_status(200);
+    network[1].kill();
+    network[0].stop();
+    network[0].restart();
+
+    refused(as_roof(&network[0], json!({"n": 2})), 503, "b1");
+    let export = network[0].tidings(&["subscribe", "T", "--from", "start", "--until", "now"]).run();
+    export.exits_with(1).says("source roof was unavailable");
+
+    network[1].restart();
+    network.wait_until_whole();
+    as_roof(&network[0], json!({"n": 2})).send().expect_status(200);
+    assert!(stored(&network[0]).iter().map(|event| event["data"]["n"].as_i64().unwrap()).eq(1..=2));
+}
