@@ -71,7 +71,7 @@ impl Replay<'_> {
     }
 
     fn after(&mut self, position: Position, taken: &mut Taken) -> io::Result<Outcome> {
-        let Goal { source, carried, head, late, .. } = self.goal;
+        let Goal { source, carried, head, limit, late, .. } = self.goal;
         let [Stretch { log, .. }, later @ ..] = source.line_from(position.incarnation) else {
             return Ok(self.leave_unknown(position));
         };
@@ -79,6 +79,8 @@ impl Replay<'_> {
         if position.sequence >= upto {
             return Ok(later.first().map_or(Outcome::End { late: *late }, |next| leave(self.fork(position, next))));
         }
+        let limit = limit.filter(|limit| limit.incarnation == log.incarnation && limit.sequence > position.sequence);
+        let upto = limit.map_or(upto, |limit| upto.min(limit.sequence));
         let wanted = |summary: &[u8]| skip::is_wanted(self.catalog, &self.wish.type_name, self.selector, summary);
         let upto = match log.look_ahead((position.sequence, upto), self.wish.until, wanted) {
             Ahead::Skip(last) => return Ok(range(log, position, last)),

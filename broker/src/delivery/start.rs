@@ -18,6 +18,8 @@ pub(super) struct Goal {
     /// No event of the type is at or before this position, in any broker's log.
     pub(super) carried: Position,
     pub(super) head: Position,
+    /// Where the subscription ends, if that is known.
+    pub(super) limit: Option<Position>,
     /// No other broker holds the source.
     pub(super) sole: bool,
     /// An adapter is writing to it here.
@@ -27,7 +29,11 @@ pub(super) struct Goal {
 }
 
 impl Goal {
-    pub(super) fn new(node: &Node, wish: &Wish, Read { source: name, sole, .. }: &Read) -> Result<Self, Refusal> {
+    pub(super) fn new(
+        node: &Node,
+        wish: &Wish,
+        Read { source: name, limit, sole, .. }: &Read,
+    ) -> Result<Self, Refusal> {
         let late = wish.until.is_some_and(|until| Timestamp::now() > until);
         let missing = || Refusal::new(RefusalCode::Unavailable, format!("this broker does not hold source {name}"));
         let source = node.sources.get(name).ok_or_else(missing)?;
@@ -37,7 +43,7 @@ impl Goal {
             true => node.catalog.entry(&wish.type_name).carriers.get(name).copied().unwrap_or(head),
             false => source.line[0].log.position(0),
         };
-        Ok(Self { source, carried, head, sole: *sole, claimed: node.claims.is_held(name), late })
+        Ok(Self { source, carried, head, limit: *limit, sole: *sole, claimed: node.claims.is_held(name), late })
     }
 
     /// The answer, if the end of the log says it all.

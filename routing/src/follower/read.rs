@@ -11,6 +11,8 @@ pub struct Read {
     pub source: SourceName,
     /// What is asked.
     pub query: Query,
+    /// Where the subscription ends, if that is known. Reading past it could end the stream within a publish.
+    pub limit: Option<Position>,
     /// No other broker holds the source, so what this one has not seen did not happen.
     pub sole: bool,
     /// The last read used up its turn.

@@ -58,7 +58,8 @@ impl Follower {
         self.last_ticket += 1;
         let (source, sole) = (track.source.clone(), track.holders.as_ref().is_some_and(|all| all.brokers.len() == 1));
         self.asked.push((self.last_ticket, source.clone(), holder.clone()));
-        let read = Read { source, query, sole, slow: track.slow };
+        let limit = track.goal.filter(|_| self.until == Some(Until::Now));
+        let read = Read { source, query, limit, sole, slow: track.slow };
         self.requests.push_back(Action::Ask { ticket: self.last_ticket, holder: holder.clone(), read });
         // Waiting for its turn was not the holder's fault.
         (*ticket, round.began) = (Some(self.last_ticket), now);

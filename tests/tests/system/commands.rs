@@ -83,7 +83,11 @@ fn an_interrupted_publish_says_which_rows_are_stored() {
     let figure = |before: &str| stderr.split_once(before).unwrap().1.split(' ').next().unwrap().parse::<u64>().unwrap();
     let (sure, in_doubt) = (figure("the first "), figure("the next "));
     let stored = numbers(history(&broker, &[]));
-    assert!([sure, sure + in_doubt].iter().any(|&count| stored.iter().copied().eq(1..=count)), "{stderr}");
+    assert!(
+        [sure, sure + in_doubt].iter().any(|&count| stored.iter().copied().eq(1..=count)),
+        "{} stored: {stderr}",
+        stored.len()
+    );
 }
 
 #[test]

@@ -62,7 +62,9 @@ fn a_source_that_a_cursor_does_not_know_loses_nothing() {
         http::post(broker.at(EVENTS)).query("source", source).json(&json!({"n": n})).send().expect_status(200);
         assert_eq!(live.next_data_event().json()["source"], source);
     }
-    assert_eq!(outline(&replay(&broker, &cursor)), json!([1, 2, "ready"]));
+    // Sources have no order among themselves.
+    let replayed = outline(&replay(&broker, &cursor));
+    assert!(replayed == json!([1, 2, "ready"]) || replayed == json!([2, 1, "ready"]), "{replayed}");
 }
 
 #[test]
