@@ -37,6 +37,8 @@ pub struct Config {
     pub allow_origins: Vec<Origin>,
     /// The AMQP URLs of the nodes of the RabbitMQ that keeps its journal; by default it has none. It needs a `name`.
     pub journal: Vec<Secret>,
+    /// What signs tokens, and by which brokers know each other. By default none.
+    pub secret: Option<Secret>,
 }
 
 impl Config {
@@ -54,6 +56,7 @@ impl Config {
             fanout: 16,
             allow_origins: Vec::new(),
             journal: Vec::new(),
+            secret: None,
         }
     }
 }

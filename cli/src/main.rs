@@ -7,6 +7,7 @@ mod failure;
 mod filter;
 mod input;
 mod output;
+mod secret;
 mod signal;
 mod table;
 

@@ -146,6 +146,10 @@ pub enum RefusalCode {
     Forked,
     /// The broker is shutting down or cannot write. The same request may succeed later.
     Unavailable,
+    /// The token is missing, expired or not genuine.
+    Unauthorized,
+    /// The token does not allow it.
+    Forbidden,
     /// A kind from a newer broker.
     #[serde(other)]
     Other,

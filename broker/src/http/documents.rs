@@ -1,31 +1,31 @@
 //! Active documents over HTTP.
 
-use std::sync::Arc;
-
 use axum::{
-    Json, Router,
+    Json,
     extract::{Path, State, rejection::PathRejection},
     http::StatusCode,
     response::{IntoResponse, Response},
-    routing::get,
 };
 use serde_json::{Value, json};
 use tidings_model::document::{Command, Definition, Reply};
 
 use super::{
-    Problem, Shared,
+    Need, Problem, Route, Shared,
     request::{Document, Name},
 };
-use crate::{node::Node, views};
+use crate::views;
 
-pub(super) fn routes() -> Router<Arc<Node>> {
+pub(super) fn routes() -> Vec<Route> {
     let list = async |State(node): Shared| Json(json!({"documents": views::list_documents(&node).await}));
     let show = async |node: Shared, name: Name| answer(node, name, Command::Get).await;
     let delete = async |node: Shared, name: Name| answer(node, name, Command::Delete).await;
-    Router::new()
-        .route("/v1/documents", get(list))
-        .route("/v1/documents/{name}", get(show).put(put).delete(delete))
-        .route("/v1/documents/{name}/instances/{*key}", get(instance))
+    vec![
+        Route::get("/v1/documents", Need::Token, list),
+        Route::get("/v1/documents/{name}", Need::Token, show),
+        Route::put("/v1/documents/{name}", Need::Token, put),
+        Route::delete("/v1/documents/{name}", Need::Token, delete),
+        Route::get("/v1/documents/{name}/instances/{*key}", Need::Token, instance),
+    ]
 }
 
 async fn put(node: Shared, name: Name, body: Document<Value>) -> Result<Response, Problem> {

@@ -3,17 +3,16 @@
 use std::sync::Arc;
 
 use axum::{
-    Json, Router,
+    Json,
     extract::State,
     http::{HeaderMap, StatusCode, Uri, header},
     response::{IntoResponse, Response},
-    routing::get,
 };
 use percent_encoding::percent_decode;
 use serde_json::json;
 
 use super::{
-    Problem, Shared,
+    Need, Problem, Route, Shared,
     request::{Body, Name, media_types},
 };
 use crate::{metadata, node::Node};
@@ -27,10 +26,14 @@ enum Operation {
     Update(Vec<u8>),
 }
 
-pub(super) fn routes() -> Router<Arc<Node>> {
-    Router::new()
-        .route("/v1/sources/{name}/metadata", get(show).put(put).delete(delete))
-        .route("/v1/sparql", get(sparql_get).post(sparql_post))
+pub(super) fn routes() -> Vec<Route> {
+    vec![
+        Route::get("/v1/sources/{name}/metadata", Need::Admin, show),
+        Route::put("/v1/sources/{name}/metadata", Need::Admin, put),
+        Route::delete("/v1/sources/{name}/metadata", Need::Admin, delete),
+        Route::get("/v1/sparql", Need::Admin, sparql_get),
+        Route::post("/v1/sparql", Need::Admin, sparql_post),
+    ]
 }
 
 async fn show(State(node): Shared, Name(name): Name) -> Result<Response, Problem> {

@@ -8,6 +8,7 @@ mod publish;
 mod render;
 mod republishers;
 mod request;
+mod route;
 mod sources;
 mod stream;
 mod subscriptions;
@@ -22,37 +23,58 @@ use axum::{
     http::{HeaderValue, StatusCode, Uri, header},
     middleware::{self, Next},
     response::{IntoResponse, Response},
-    routing::{get, post},
 };
 use hyper::upgrade::Upgraded;
 use hyper_util::rt::TokioIo;
 use tidings_model::{Refusal, RefusalCode, wire};
 
 pub use self::origin::{Origin, OriginError};
-use self::problem::Problem;
+use self::{
+    problem::Problem,
+    route::{Need, Route},
+};
 use crate::{native, network, node::Node};
 
 type Shared = State<Arc<Node>>;
 
+/// Every route that a broker serves.
+fn table() -> Vec<Route> {
+    let own = vec![
+        Route::get("/healthz", Need::Nothing, async || "ok\n").early(),
+        Route::get("/readyz", Need::Nothing, ready),
+        Route::get("/v1/types", Need::Token, types::list),
+        Route::post("/v1/types", Need::Token, types::apply_xml),
+        Route::get("/v1/types/{type}", Need::Token, types::get),
+        Route::put("/v1/types/{type}", Need::Token, types::put),
+        Route::delete("/v1/types/{type}", Need::Token, types::delete),
+        Route::get("/v1/types/{type}/events", Need::Token, stream::subscribe),
+        Route::post("/v1/types/{type}/events", Need::Token, publish::publish),
+        Route::post("/v1/types/{type}/subscribe", Need::Token, stream::subscribe_with_body),
+        Route::get("/v1/types/{type}/explain", Need::Token, types::explain),
+        Route::get("/v1/network", Need::Admin, async |State(node): Shared| Json(node.network.info())),
+        Route::get(wire::PATH, Need::Token, client),
+        Route::get(network::PATH, Need::Nothing, peer).early(),
+    ];
+    let parts = [
+        own,
+        subscriptions::routes(),
+        sources::routes(),
+        metadata::routes(),
+        views::routes(),
+        documents::routes(),
+        republishers::routes(),
+    ];
+    parts.into_iter().flatten().collect()
+}
+
 pub(crate) fn routes(node: Arc<Node>, allowed: &[Origin]) -> Router {
-    Router::new()
-        .route("/readyz", get(ready))
-        .route("/v1/types", get(types::list).post(types::apply_xml))
-        .route("/v1/types/{type}", get(types::get).put(types::put).delete(types::delete))
-        .route("/v1/types/{type}/events", get(stream::subscribe).post(publish::publish))
-        .route("/v1/types/{type}/subscribe", post(stream::subscribe_with_body))
-        .route("/v1/types/{type}/explain", get(types::explain))
-        .merge(subscriptions::routes())
-        .merge(sources::routes())
-        .merge(metadata::routes())
-        .merge(views::routes())
-        .merge(documents::routes())
-        .merge(republishers::routes())
-        .route("/v1/network", get(async |State(node): Shared| Json(node.network.info())))
-        .route(wire::PATH, get(client))
-        .route_layer(middleware::from_fn_with_state(node.clone(), once_settled))
-        .route("/healthz", get(async || "ok\n"))
-        .route(network::PATH, get(peer))
+    let settled = middleware::from_fn_with_state(node.clone(), once_settled);
+    let add = |router: Router<_>, Route { path, early, handler, .. }| {
+        router.route(path, if early { handler } else { handler.route_layer(settled.clone()) })
+    };
+    table()
+        .into_iter()
+        .fold(Router::new(), add)
         .fallback(async |uri: Uri| Problem::new(StatusCode::NOT_FOUND, format!("there is no route {}", uri.path())))
         .method_not_allowed_fallback(async || {
             Problem::new(StatusCode::METHOD_NOT_ALLOWED, "this route takes other methods; see the Allow header")

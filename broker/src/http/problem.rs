@@ -30,6 +30,8 @@ impl From<Refusal> for Problem {
     fn from(refusal: Refusal) -> Self {
         let status = match refusal.code {
             RefusalCode::Invalid => StatusCode::BAD_REQUEST,
+            RefusalCode::Unauthorized => StatusCode::UNAUTHORIZED,
+            RefusalCode::Forbidden => StatusCode::FORBIDDEN,
             RefusalCode::NotFound => StatusCode::NOT_FOUND,
             RefusalCode::TooLarge => StatusCode::PAYLOAD_TOO_LARGE,
             RefusalCode::Unavailable => StatusCode::SERVICE_UNAVAILABLE,

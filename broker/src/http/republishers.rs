@@ -1,30 +1,27 @@
 //! Republishers over HTTP.
 
-use std::sync::Arc;
-
 use axum::{
-    Json, Router,
+    Json,
     extract::State,
     http::StatusCode,
     response::{IntoResponse, Response},
-    routing::get,
 };
 use serde_json::{Value, json};
 
 use super::{
-    Problem, Shared,
+    Need, Problem, Route, Shared,
     request::{Document, Name},
 };
-use crate::{
-    node::Node,
-    republish::{self, Command, Reply},
-};
+use crate::republish::{self, Command, Reply};
 
-pub(super) fn routes() -> Router<Arc<Node>> {
+pub(super) fn routes() -> Vec<Route> {
     let plain = |command: Command| async move |node, name| call(node, name, command.clone()).await;
-    Router::new()
-        .route("/v1/republishers", get(list))
-        .route("/v1/republishers/{name}", get(plain(Command::Get)).put(put).delete(plain(Command::Delete)))
+    vec![
+        Route::get("/v1/republishers", Need::Admin, list),
+        Route::get("/v1/republishers/{name}", Need::Admin, plain(Command::Get)),
+        Route::put("/v1/republishers/{name}", Need::Admin, put),
+        Route::delete("/v1/republishers/{name}", Need::Admin, plain(Command::Delete)),
+    ]
 }
 
 async fn list(State(node): Shared) -> Json<Value> {

@@ -1,27 +1,23 @@
 //! Listing sources, and defining those that the broker pulls.
 
-use std::sync::Arc;
-
 use axum::{
-    Json, Router,
+    Json,
     extract::State,
     http::StatusCode,
     response::{IntoResponse, Response},
-    routing::{get, post},
 };
 use serde::Deserialize;
 use serde_json::{Value, json};
 use tidings_model::{Refusal, RefusalCode, SourceInfo};
 
 use super::{
-    Problem, Shared,
+    Need, Problem, Route, Shared,
     request::{Document, Name, Parameters},
     subscriptions::{Choosing, DEFAULT_PAGE},
 };
 use crate::{
     intake::{self, Command, Reply},
     listings::source_infos,
-    node::Node,
 };
 
 /// The members of a definition.
@@ -34,16 +30,16 @@ struct Paging {
     limit: Option<u32>,
 }
 
-pub(super) fn routes() -> Router<Arc<Node>> {
-    Router::new()
-        .route("/v1/sources", get(list))
-        .route(
-            "/v1/sources/{name}",
-            get(one).put(put).delete(async |node, name| call(node, name, Command::Delete).await),
-        )
-        .route("/v1/sources/{name}/dead-letters", get(dead_letters))
-        .route("/v1/sources/{name}/redrive", post(redrive))
-        .route("/v1/sources/{name}/discard", post(discard))
+pub(super) fn routes() -> Vec<Route> {
+    vec![
+        Route::get("/v1/sources", Need::Admin, list),
+        Route::get("/v1/sources/{name}", Need::Admin, one),
+        Route::put("/v1/sources/{name}", Need::Admin, put),
+        Route::delete("/v1/sources/{name}", Need::Admin, async |node, name| call(node, name, Command::Delete).await),
+        Route::get("/v1/sources/{name}/dead-letters", Need::Admin, dead_letters),
+        Route::post("/v1/sources/{name}/redrive", Need::Admin, redrive),
+        Route::post("/v1/sources/{name}/discard", Need::Admin, discard),
+    ]
 }
 
 async fn list(State(node): Shared) -> Json<Value> {

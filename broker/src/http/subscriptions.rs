@@ -1,13 +1,12 @@
 //! Durable subscriptions over HTTP.
 
-use std::{io::Write, sync::Arc};
+use std::io::Write;
 
 use axum::{
-    Json, Router,
+    Json,
     extract::State,
     http::{StatusCode, header},
     response::{IntoResponse, Response},
-    routing::{get, post},
 };
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -18,10 +17,10 @@ use tidings_model::{
 };
 
 use super::{
-    Problem, Shared,
+    Need, Problem, Route, Shared,
     request::{Document, Name, Parameters},
 };
-use crate::{durable, node::Node};
+use crate::durable;
 
 pub(super) const DEFAULT_PAGE: u32 = 100;
 
@@ -87,22 +86,25 @@ const MEMBERS: [&str; 10] =
 const REPORTED: [&str; 10] =
     ["name", "owner", "clashes", "state", "pending", "pending_exact", "in_flight", "dead", "lag_seconds", "last_error"];
 
-pub(super) fn routes() -> Router<Arc<Node>> {
+pub(super) fn routes() -> Vec<Route> {
     let plain = |command: Command| async move |node, name| call(node, name, command.clone(), Numbers::Plain).await;
-    Router::new()
-        .route("/v1/subscriptions", get(list))
-        .route("/v1/subscriptions/{name}", get(plain(Command::Get)).put(put).delete(plain(Command::Delete)))
-        .route("/v1/subscriptions/{name}/pull", post(pull))
-        .route("/v1/subscriptions/{name}/ack", post(ack))
-        .route("/v1/subscriptions/{name}/extend", post(extend))
-        .route("/v1/subscriptions/{name}/nack", post(nack))
-        .route("/v1/subscriptions/{name}/release", post(release))
-        .route("/v1/subscriptions/{name}/seek", post(seek))
-        .route("/v1/subscriptions/{name}/pause", post(plain(Command::Pause(true))))
-        .route("/v1/subscriptions/{name}/resume", post(plain(Command::Pause(false))))
-        .route("/v1/subscriptions/{name}/dead-letters", get(dead_letters))
-        .route("/v1/subscriptions/{name}/redrive", post(redrive))
-        .route("/v1/subscriptions/{name}/discard", post(discard))
+    vec![
+        Route::get("/v1/subscriptions", Need::Token, list),
+        Route::get("/v1/subscriptions/{name}", Need::Token, plain(Command::Get)),
+        Route::put("/v1/subscriptions/{name}", Need::Token, put),
+        Route::delete("/v1/subscriptions/{name}", Need::Token, plain(Command::Delete)),
+        Route::post("/v1/subscriptions/{name}/pull", Need::Token, pull),
+        Route::post("/v1/subscriptions/{name}/ack", Need::Token, ack),
+        Route::post("/v1/subscriptions/{name}/extend", Need::Token, extend),
+        Route::post("/v1/subscriptions/{name}/nack", Need::Token, nack),
+        Route::post("/v1/subscriptions/{name}/release", Need::Token, release),
+        Route::post("/v1/subscriptions/{name}/seek", Need::Token, seek),
+        Route::post("/v1/subscriptions/{name}/pause", Need::Token, plain(Command::Pause(true))),
+        Route::post("/v1/subscriptions/{name}/resume", Need::Token, plain(Command::Pause(false))),
+        Route::get("/v1/subscriptions/{name}/dead-letters", Need::Token, dead_letters),
+        Route::post("/v1/subscriptions/{name}/redrive", Need::Token, redrive),
+        Route::post("/v1/subscriptions/{name}/discard", Need::Token, discard),
+    ]
 }
 
 async fn list(State(node): Shared) -> Json<Value> {

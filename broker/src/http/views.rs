@@ -1,14 +1,13 @@
 //! Views and queries over HTTP.
 
-use std::{convert::Infallible, sync::Arc};
+use std::convert::Infallible;
 
 use axum::{
-    Json, Router,
+    Json,
     body::Body,
     extract::State,
     http::{StatusCode, header},
     response::{IntoResponse, Response},
-    routing::{get, post},
 };
 use futures_util::StreamExt;
 use serde::{Deserialize, Serialize};
@@ -19,14 +18,11 @@ use tidings_model::{
 };
 
 use super::{
-    Problem, Shared,
+    Need, Problem, Route, Shared,
     request::{Document, Name},
     stream::{ACCEL_BUFFERING, KEEP_ALIVE},
 };
-use crate::{
-    node::Node,
-    views::{self, Told},
-};
+use crate::views::{self, Told};
 
 #[derive(Deserialize)]
 struct Asking {
@@ -36,14 +32,17 @@ struct Asking {
     follow: bool,
 }
 
-pub(super) fn routes() -> Router<Arc<Node>> {
+pub(super) fn routes() -> Vec<Route> {
     let list = async |State(node): Shared| Json(json!({"views": views::list(&node).await}));
     let show = async |node: Shared, name: Name| answer(node, name, Command::Get).await;
     let delete = async |node: Shared, name: Name| answer(node, name, Command::Delete).await;
-    Router::new()
-        .route("/v1/views", get(list))
-        .route("/v1/views/{name}", get(show).put(put).delete(delete))
-        .route("/v1/query", post(query))
+    vec![
+        Route::get("/v1/views", Need::Token, list),
+        Route::get("/v1/views/{name}", Need::Token, show),
+        Route::put("/v1/views/{name}", Need::Token, put),
+        Route::delete("/v1/views/{name}", Need::Token, delete),
+        Route::post("/v1/query", Need::Token, query),
+    ]
 }
 
 async fn put(node: Shared, name: Name, body: Document<Value>) -> Result<Response, Problem> {

@@ -17,7 +17,7 @@ use super::adapter::drain;
 use crate::{
     Failure,
     database::{self, DrainArgs},
-    shutdown_signal, tell,
+    secret, shutdown_signal, tell,
 };
 
 #[derive(clap::Args)]
@@ -50,6 +50,9 @@ pub struct Args {
     /// How widely routes between brokers branch: up to this many brokers are one hop apart. Give all the same
     #[arg(long, value_name = "N", env = "TIDINGS_FANOUT", default_value_t = 16, value_parser = clap::value_parser!(u32).range(2..))]
     fanout: u32,
+    /// A file with the network's secret, which signs tokens and by which brokers know each other
+    #[arg(long, value_name = "FILE", env = "TIDINGS_SECRET_FILE")]
+    secret_file: Option<PathBuf>,
     /// Let web pages from this origin use the API (scheme, host and port), or * for all; may be repeated
     #[arg(long = "allow-origin", value_name = "ORIGIN", env = "TIDINGS_ALLOW_ORIGIN", value_delimiter = ',')]
     allow_origins: Vec<Origin>,
@@ -76,6 +79,7 @@ pub async fn run(args: Args) -> Result<(), Failure> {
     config.public_url = args.public_url;
     config.fanout = args.fanout;
     config.allow_origins = args.allow_origins;
+    config.secret = args.secret_file.as_deref().map(secret::read).transpose()?;
     config.journal = args.journal.iter().map(|url| url.as_str().into()).collect();
 
     let mut signal = std::pin::pin!(shutdown_signal());
