@@ -24,7 +24,9 @@ impl Failure {
     /// A failure of the client. What a broker refuses for its content is bad input.
     pub fn client(error: Error) -> Self {
         use RefusalCode::{Conflict, Invalid, NotFound, TooLarge};
-        if matches!(error, Error::Url(_)) || matches!(error.code(), Some(Invalid | NotFound | Conflict | TooLarge)) {
+        if matches!(error, Error::Url(_) | Error::Setting(_))
+            || matches!(error.code(), Some(Invalid | NotFound | Conflict | TooLarge))
+        {
             return Self::BadInput(error.into());
         }
         Self::Failed(error.into())

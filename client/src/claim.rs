@@ -14,7 +14,7 @@ use tidings_model::{
 };
 
 use crate::{
-    Error,
+    Error, Options,
     brokers::Brokers,
     connection::{Connection, Exchange},
 };
@@ -40,8 +40,8 @@ pub struct Claim {
 
 impl Claimant {
     /// It connects to nothing yet.
-    pub fn new(urls: impl IntoIterator<Item = impl AsRef<str>>) -> Result<Self, Error> {
-        Brokers::parse(urls).map(Self)
+    pub fn new(urls: impl IntoIterator<Item = impl AsRef<str>>, options: Options) -> Result<Self, Error> {
+        Brokers::parse(urls, options).map(Self)
     }
 
     /// Claims `source`. It is refused as [held](crate::RefusalCode::Held) while another holder is alive at any broker.
@@ -62,7 +62,7 @@ impl Claimant {
 
     /// The address of the broker that has the claim.
     pub fn broker(&self) -> &str {
-        self.0.current()
+        self.0.current().address()
     }
 }
 

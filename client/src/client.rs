@@ -16,7 +16,7 @@ use tidings_model::{
 };
 use tokio::{sync::Mutex, time::Instant};
 
-use crate::{Advertise, Error, Publisher, Subscribe, brokers::Brokers, connection::Connection};
+use crate::{Advertise, Error, Options, Publisher, Subscribe, brokers::Brokers, connection::Connection};
 
 /// How long a request is tried again while no broker answers. Brokers keep a retry's key for much longer.
 const RETRY_FOR: Duration = Duration::from_secs(30);
@@ -47,7 +47,15 @@ impl Client {
     /// When that one closes the connection or is silent for 3 seconds, the client moves to the next that answers, and
     /// stays there. Subscriptions go on from their cursors, and unanswered requests are sent again.
     pub async fn connect_any(urls: impl IntoIterator<Item = impl AsRef<str>>) -> Result<Self, Error> {
-        let (brokers, id) = (Brokers::parse(urls)?, Incarnation::random().0);
+        Self::connect_with(urls, Options::new()).await
+    }
+
+    /// Like [`Self::connect_any`], with a token or with authorities to trust.
+    pub async fn connect_with(
+        urls: impl IntoIterator<Item = impl AsRef<str>>,
+        options: Options,
+    ) -> Result<Self, Error> {
+        let (brokers, id) = (Brokers::parse(urls, options)?, Incarnation::random().0);
         let client = Self(Arc::new(Shared { brokers, connection: Mutex::new(None), id, publishes: AtomicU64::new(0) }));
         client.connection().await?;
         Ok(client)
@@ -127,7 +135,10 @@ impl Client {
         let mut sent = false;
         loop {
             let answer = async {
-                let connection = self.connection().await?;
+                let connection = self.connection().await.map_err(|error| match error {
+                    Error::Refused(refusal) if sent => Error::Unavailable(refusal),
+                    error => error,
+                })?;
                 sent = true;
                 connection.send(request.clone(), payload.clone()).next().await
             };

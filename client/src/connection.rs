@@ -8,20 +8,17 @@ use std::{collections::HashMap, io, sync::Arc, time::Duration};
 use bytes::{Bytes, BytesMut};
 use parking_lot::Mutex;
 use tidings_model::{
+    RefusalCode,
     durable::Command,
     wire::{Frame, Request, Response},
 };
 use tokio::{
-    io::{AsyncReadExt, AsyncWriteExt, BufWriter},
-    net::{
-        TcpStream,
-        tcp::{OwnedReadHalf, OwnedWriteHalf},
-    },
+    io::{AsyncReadExt, AsyncWriteExt, BufWriter, ReadHalf, WriteHalf},
     sync::mpsc,
     time::timeout,
 };
 
-use crate::Error;
+use crate::{Error, transport::Socket};
 
 /// How each side shows that it is alive.
 pub(crate) struct Pulse {
@@ -58,7 +55,7 @@ struct Routes {
 impl Connection {
     /// If the connection breaks, `on_failure` is called before any exchange learns of it.
     pub(crate) fn start(
-        socket: TcpStream,
+        socket: Socket,
         input: BytesMut,
         pulse: Pulse,
         on_failure: impl FnOnce() + Send + 'static,
@@ -67,7 +64,7 @@ impl Connection {
         let routes = Arc::<Mutex<Routes>>::default();
         let shared = routes.clone();
         tokio::spawn(async move {
-            let (reader, writer) = socket.into_split();
+            let (reader, writer) = tokio::io::split(socket);
             let ended = tokio::select! {
                 ended = read(reader, input, &shared, pulse.silence) => ended,
                 ended = write(writer, &mut to_send, pulse.ping_interval) => ended,
@@ -141,14 +138,17 @@ impl Drop for Exchange {
 }
 
 async fn read(
-    mut socket: OwnedReadHalf,
+    mut socket: ReadHalf<Socket>,
     mut input: BytesMut,
     routes: &Mutex<Routes>,
     silence: Duration,
 ) -> io::Result<()> {
     loop {
         while let Some(frame) = Frame::<Response>::decode(&mut input).map_err(io::Error::other)? {
-            if let (0, Response::Refused(_)) = (frame.id, &frame.message) {
+            if matches!(&frame.message, Response::Refused(refusal) if refusal.code == RefusalCode::Unauthorized) {
+                // The token has expired. The next connection has a fresh one, or is refused with the reason.
+                return Ok(());
+            } else if let (0, Response::Refused(_)) = (frame.id, &frame.message) {
                 // The broker is closing the connection, and its reason answers everything that is open.
                 routes.lock().open.values().for_each(|route| drop(route.send(frame.clone().into())));
             } else if let Some(route) = routes.lock().open.get(&frame.id) {
@@ -163,7 +163,7 @@ async fn read(
 }
 
 async fn write(
-    socket: OwnedWriteHalf,
+    socket: WriteHalf<Socket>,
     frames: &mut mpsc::UnboundedReceiver<Frame<Request>>,
     ping_interval: Duration,
 ) -> io::Result<()> {

@@ -19,11 +19,25 @@ pub enum Error {
         /// Why that failed.
         cause: io::Error,
     },
+    /// A broker has no TLS, or its certificate is not trusted.
+    #[error("cannot use TLS with the broker at {address}: {cause}")]
+    Tls {
+        /// The last address tried.
+        address: String,
+        /// What is wrong.
+        cause: String,
+    },
+    /// A token or a file of the [options](crate::Options) cannot be used.
+    #[error("{0}")]
+    Setting(String),
+    /// The function that [supplies tokens](crate::Options::token_from) failed.
+    #[error("cannot get a token: {0}")]
+    Token(Box<dyn std::error::Error + Send + Sync>),
     /// The connection ended before the answer came, so the request may or may not have been carried out.
     #[error("the connection to the broker was lost")]
     Disconnected,
-    /// The broker could not serve the request for as long as it was tried, as when the home of its source is down. An
-    /// earlier try may or may not have been carried out.
+    /// The broker could not serve the request for as long as it was tried, as when the home of its source is down, or
+    /// refused the connection for a further try. An earlier try may or may not have been carried out.
     #[error("{0}")]
     Unavailable(Refusal),
     /// The broker said something that this client does not understand.
@@ -53,7 +67,8 @@ pub enum Error {
 impl Error {
     /// Whether the same request may succeed later.
     pub fn is_transient(&self) -> bool {
-        matches!(self, Self::Connect { .. } | Self::Disconnected) || self.code() == Some(RefusalCode::Unavailable)
+        matches!(self, Self::Connect { .. } | Self::Token(_) | Self::Disconnected)
+            || self.code() == Some(RefusalCode::Unavailable)
     }
 
     /// The kind of refusal, if this is one.

@@ -2,7 +2,8 @@
 //!
 //! A [`Client`] shares one connection among its clones. When that is lost, subscriptions resume from their cursors and
 //! publishes are sent again under their idempotency keys, so nothing is lost or repeated. Given
-//! [several brokers](Client::connect_any) of one network, it moves to the next when one fails.
+//! [several brokers](Client::connect_any) of one network, it moves to the next when one fails. [`Options`] give it
+//! a token, and the authorities to trust for `https` URLs.
 //!
 //! ```no_run
 //! use futures_util::TryStreamExt;
@@ -39,18 +40,21 @@ mod error;
 mod event;
 mod handshake;
 mod metadata;
+mod options;
 #[cfg(feature = "postgres")]
 pub mod postgres;
 mod publish;
 mod resume;
 mod state;
 mod subscribe;
+pub mod transport;
 pub mod views;
 
 pub use advertise::Advertise;
 pub use client::Client;
 pub use error::Error;
 pub use event::{Event, Message};
+pub use options::Options;
 pub use publish::{Batch, Publisher};
 pub use state::{Change, Changes};
 pub use subscribe::{Messages, Subscribe, Subscription};

@@ -5,7 +5,7 @@
 
 use std::time::Duration;
 
-use tidings_client::{RefusalCode, claim::Claimant};
+use tidings_client::{Options, RefusalCode, claim::Claimant};
 use tokio::time::{Instant, sleep};
 use tokio_postgres::error::SqlState;
 use tokio_util::sync::CancellationToken;
@@ -30,6 +30,8 @@ pub struct Config {
     pub database: Database,
     /// The URLs of brokers. The first that answers is used until it fails, and then the next.
     pub brokers: Vec<String>,
+    /// The token for them, and the authorities to trust.
+    pub options: Options,
     /// Whether to install or upgrade the store first, if the role may.
     pub install: bool,
     /// How long events stay in the database after they were sealed, to refill a broker that has lost them.
@@ -39,7 +41,7 @@ pub struct Config {
 impl Config {
     /// Installs, and has a grace period of ten minutes.
     pub fn new(database: Database, brokers: Vec<String>) -> Self {
-        Self { database, brokers, install: true, grace: Duration::from_mins(10) }
+        Self { database, brokers, options: Options::new(), install: true, grace: Duration::from_mins(10) }
     }
 }
 
@@ -50,7 +52,7 @@ pub async fn run(config: Config, stop: CancellationToken) -> Result<(), Error> {
         stop.cancelled().await;
         sleep(STOP_WITHIN).await;
     };
-    let claimant = Claimant::new(&config.brokers)?;
+    let claimant = Claimant::new(&config.brokers, config.options.clone())?;
     let mut adapter =
         Adapter { config, claimant, stop: &stop, state: String::new(), pause: FIRST_PAUSE, paused_at: Instant::now() };
     tokio::select! {

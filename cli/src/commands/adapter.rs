@@ -1,6 +1,7 @@
 //! `tidings adapter`: drains one database to a broker, until a signal.
 
 use anyhow::Context;
+use tidings_client::Error as ClientError;
 use tidings_pg_adapter::{CancellationToken, Config, Error};
 
 use crate::{
@@ -20,7 +21,8 @@ pub struct Args {
 }
 
 pub async fn run(args: Args) -> Result<(), Failure> {
-    let config = args.drain.config(args.database.database()?, args.broker.urls);
+    let mut config = args.drain.config(args.database.database()?, args.broker.urls.clone());
+    config.options = args.broker.options()?;
     let stop = CancellationToken::new();
     let (signal, on_signal) = (shutdown_signal(), stop.clone());
     tokio::spawn(async move {
@@ -34,7 +36,7 @@ pub async fn run(args: Args) -> Result<(), Failure> {
 pub async fn drain(config: Config, stop: CancellationToken) -> Result<(), Failure> {
     let database = config.database.to_string();
     match tidings_pg_adapter::run(config, stop).await {
-        Err(Error::Broker(error @ tidings_client::Error::Url(_))) => Err(Failure::bad_input(error)),
+        Err(Error::Broker(error @ (ClientError::Url(_) | ClientError::Setting(_)))) => Err(Failure::bad_input(error)),
         outcome => Ok(outcome.with_context(|| format!("cannot drain {database}"))?),
     }
 }

@@ -24,7 +24,7 @@ fn after(position: Position, mark: u64, parent: Option<Position>) -> Begin {
 
 /// Source `db`, begun as incarnation 1 and offering `T`.
 async fn begun(broker: &Broker, predicate: Option<&str>) -> (Claimant, Claim) {
-    let client = Claimant::new([broker.url()]).unwrap();
+    let client = Claimant::new([broker.url()], Default::default()).unwrap();
     let mut claim = client.claim("db").await.unwrap();
     claim.begin(after(at(1, 0), 0, None)).await.unwrap();
     claim
