@@ -8,7 +8,7 @@ use std::{
 
 use tidings_model::Secret;
 
-use crate::Origin;
+use crate::{Jwks, Origin};
 
 /// What a [`Broker`](crate::Broker) starts with. Make one with [`Config::new`], then set its fields.
 #[derive(Clone, Debug)]
@@ -39,6 +39,8 @@ pub struct Config {
     pub journal: Vec<Secret>,
     /// What signs tokens, and by which brokers know each other. By default none.
     pub secret: Option<Secret>,
+    /// The identity provider whose tokens it takes. By default none.
+    pub jwks: Option<Jwks>,
 }
 
 impl Config {
@@ -57,6 +59,7 @@ impl Config {
             allow_origins: Vec::new(),
             journal: Vec::new(),
             secret: None,
+            jwks: None,
         }
     }
 }

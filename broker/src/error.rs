@@ -45,6 +45,9 @@ pub enum Error {
     /// It has other brokers to find, and cannot tell them where it is.
     #[error("other brokers cannot dial {0}; say where they reach this one with --public-url")]
     NoPublicUrl(SocketAddr),
+    /// The identity provider's keys cannot be used.
+    #[error("--jwks: {0}")]
+    Jwks(String),
     /// A file of the data folder cannot be used.
     #[error("cannot use {}: {cause}", path.display())]
     Data {

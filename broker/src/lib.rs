@@ -9,6 +9,7 @@
 //! # }
 //! ```
 
+mod access;
 mod advertise;
 mod catalog;
 mod claim;
@@ -35,6 +36,7 @@ mod node;
 mod owned;
 mod promise;
 mod publish;
+mod replica;
 mod republish;
 mod retention;
 mod server;
@@ -43,6 +45,7 @@ mod store;
 mod succession;
 mod views;
 
+pub use access::{Jwks, Token};
 pub use config::Config;
 pub use error::Error;
 pub use http::{Origin, OriginError};

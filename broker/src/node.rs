@@ -7,6 +7,7 @@ use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
 use crate::{
     Config, Error,
+    access::Access,
     catalog::{Catalog, Draft},
     claim::Claims,
     data_folder::DataFolder,
@@ -32,6 +33,7 @@ use crate::{
 };
 
 pub(crate) struct Node {
+    pub(crate) access: Access,
     pub(crate) catalog: Catalog,
     pub(crate) listings: Listings,
     pub(crate) forwarded: Forwarded,
@@ -66,6 +68,7 @@ impl Node {
         let sources = journal::open(config, &folder, &disk, cancelled)?;
         let catalog = Catalog::load(&disk.store).map_err(Error::at(&folder.state))?;
         Ok(Arc::new(Self {
+            access: Access::new(config)?,
             catalog,
             listings: Listings::default(),
             forwarded: Forwarded::default(),

@@ -29,6 +29,8 @@ const MAX_REMEMBERED: usize = 100_000;
 pub(crate) trait Command: Clone + Serialize + DeserializeOwned + Send + Sync + 'static {
     /// The kind's name, in the directory, the protocol and messages.
     const KIND: &'static str;
+    /// The name of the question that passes it on.
+    const QUESTION: &'static str = Self::KIND;
     type Reply: Serialize + DeserializeOwned + Send;
 
     /// Whether it makes the thing if no broker has it.
@@ -168,7 +170,7 @@ async fn find<C: Command>(node: &Node, name: &SourceName, reserve: bool) -> Resu
 }
 
 impl<C: Command> Question for Passed<C> {
-    const NAME: &'static str = C::KIND;
+    const NAME: &'static str = C::QUESTION;
     const TIMEOUT: Duration = Duration::from_secs(12);
     type Answer = C::Reply;
 

@@ -50,6 +50,7 @@ impl Broker {
         crate::republish::start(&node).map_err(Error::at(&node.folder.state))?;
         node.listings.start(&node);
         crate::metadata::start(&node).map_err(Error::at(&node.folder.state))?;
+        crate::access::start(&node).await?;
         durable::start(&node).map_err(Error::at(&node.folder.state))?;
         intake::start(&node).await.map_err(Error::at(&node.folder.state))?;
         views::start(&node).await.map_err(Error::at(&node.folder.state))?;
@@ -76,6 +77,11 @@ impl Broker {
     /// Its name.
     pub fn name(&self) -> &str {
         &self.node.folder.name
+    }
+
+    /// An administrator's token for this process alone, which lasts as long as the broker does. None if it is open.
+    pub fn own_token(&self) -> Option<tidings_model::Secret> {
+        self.node.access.own_token().cloned()
     }
 
     /// Waits until a write or a sync fails, after which the broker accepts no write, or until an older broker turns out

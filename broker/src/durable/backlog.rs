@@ -10,11 +10,7 @@ use tidings_model::{
 };
 
 use super::{keeper, request};
-use crate::{
-    delivery::{self, Step},
-    node::Node,
-    owned,
-};
+use crate::{access::Screened, delivery::Step, node::Node, owned};
 
 const COUNTING: Duration = Duration::from_secs(1);
 
@@ -34,13 +30,13 @@ pub(super) async fn describe(node: &Arc<Node>, name: &SourceName) -> Result<Box<
         (status.pending, status.in_flight) = (kept.queue.len() as u64, kept.queue.leased());
         status.dead = kept.rows.lock().dead.0 as u64;
         let unread = (kept.queue.frontier(), kept.queue.checkpoint().done.clone());
-        (kept.settings.definition.hidden(), status, kept.queue.oldest(), unread)
+        (kept.settings.definition.hidden(), status, kept.queue.oldest(), unread, kept.settings.sight())
     };
-    let (definition, mut status, mut oldest, (frontier, done)) = keeper(node, name)?.run(look).await?;
+    let (definition, mut status, mut oldest, (frontier, done), sight) = keeper(node, name)?.run(look).await?;
     let request =
         Subscribe { until: Some(Until::Now), on_gap: OnGap::Skip, ..request(&definition, Start::Cursor(frontier)) };
     let count = async {
-        let (mut unread, mut is_whole) = (delivery::open(node, request).await.ok()?, true);
+        let (mut unread, mut is_whole) = (Screened::open(node, request, sight).await.ok()?, true);
         while let Some(step) = unread.next().await {
             match step {
                 Step::Range(range, records) => {

@@ -27,7 +27,8 @@ use super::{
     stored::{Rows, Settings},
 };
 use crate::{
-    delivery::{self, Step},
+    access::Screened,
+    delivery::Step,
     node::{Node, blocking},
     owned,
 };
@@ -114,8 +115,12 @@ impl Keeper {
         answered.await.map_err(|_| gone())?
     }
 
-    pub(super) async fn definition(&self) -> Result<Definition, Refusal> {
-        self.run(|kept| kept.settings.definition.clone()).await
+    pub(super) async fn settings(&self) -> Result<Settings, Refusal> {
+        self.run(|kept| kept.settings.clone()).await
+    }
+
+    pub(super) fn is(&self, other: &Self) -> bool {
+        self.commands.same_channel(&other.commands)
     }
 
     /// Ends some attempts.
@@ -148,7 +153,7 @@ impl Keeper {
     }
 
     pub(super) async fn redefine(&self, definition: Definition) -> Result<(), Refusal> {
-        self.run(move |kept| kept.change(Settings { definition, paused: kept.settings.paused })).await
+        self.run(move |kept| kept.change(Settings { definition, ..kept.settings.clone() })).await
     }
 
     pub(super) async fn seek(&self, cursor: Cursor) -> Result<(), Refusal> {
@@ -357,10 +362,10 @@ impl Kept {
     fn read(&mut self) {
         let from = Start::Cursor(self.queue.checkpoint().cursor.clone());
         let (node, request) = (self.node.clone(), request(&self.settings.definition, from));
-        let (sender, steps) = mpsc::channel(1);
+        let ((sender, steps), sight) = (mpsc::channel(1), self.settings.sight());
         let reading = self.node.tasks.spawn(async move {
             let _ = node.network.settled().await;
-            let mut subscription = match delivery::open(&node, request).await {
+            let mut subscription = match Screened::open(&node, request, sight).await {
                 Ok(subscription) => subscription,
                 Err(refusal) => return drop(sender.send(Step::Notice(Notice::fatal(refusal, None))).await),
             };

@@ -10,6 +10,7 @@ mod pulls;
 mod push;
 mod queue;
 mod stored;
+mod tenant;
 
 use std::{
     collections::BTreeMap,
@@ -27,13 +28,14 @@ use tidings_model::{
 };
 use tokio::sync::Mutex;
 
-pub(crate) use self::keeper::Keeper;
+pub(crate) use self::{keeper::Keeper, tenant::Asked};
 use self::{
     queue::Checkpoint,
     stored::{CHECKPOINTS, SUBSCRIPTIONS, Settings},
+    tenant::Tenant,
 };
 use crate::{
-    delivery,
+    access::{Rights, Screened, Sight},
     node::{Node, blocking, to_the_end},
     owned,
     store::Changes,
@@ -77,13 +79,24 @@ pub(crate) fn start(node: &Arc<Node>) -> io::Result<()> {
 
 /// Carries out a command at the subscription's owner.
 pub(crate) async fn call(node: &Arc<Node>, name: &str, command: Command) -> Result<(Reply, Bytes), Refusal> {
+    call_as(node, name, command, &Rights::all()).await
+}
+
+/// The same, as far as `rights` allow.
+pub(crate) async fn call_as(
+    node: &Arc<Node>,
+    name: &str,
+    command: Command,
+    rights: &Arc<Rights>,
+) -> Result<(Reply, Bytes), Refusal> {
     let name = owned::name::<Command>(name)?;
     check(&command)?;
-    let Command::Pull { max, wait } = command else { return owned::call(node, &name, command).await };
+    let Command::Pull { max, wait } = command else { return tenant::pass_on(node, &name, command, rights).await };
     let end = Instant::now() + wait.0;
     loop {
         let left = end.saturating_duration_since(Instant::now());
-        let answer = pulls::at_owner(node, &name, Command::Pull { max, wait: Span(left.min(WAIT_SLICE)) }).await?;
+        let answer =
+            pulls::at_owner(node, &name, Command::Pull { max, wait: Span(left.min(WAIT_SLICE)) }, rights).await?;
         let is_empty =
             matches!(&answer.0, Reply::Pulled(Pulled { runs, notices, .. }) if runs.len() + notices.len() == 0);
         if !is_empty || left <= WAIT_SLICE {
@@ -102,6 +115,11 @@ pub(crate) async fn list(node: &Arc<Node>) -> Vec<Info> {
     owned::list(node, own, Command::Get).await.into_iter().map(info).collect()
 }
 
+/// Those that `rights` allow to be seen.
+pub(crate) async fn list_as(node: &Arc<Node>, rights: &Arc<Rights>) -> Vec<Info> {
+    if rights.is_admin() { list(node).await } else { tenant::list(node, rights).await }
+}
+
 impl owned::Command for Command {
     const KIND: &'static str = "subscription";
     type Reply = Reply;
@@ -116,8 +134,10 @@ impl owned::Command for Command {
 
     async fn carry_out(self, node: &Arc<Node>, name: &SourceName) -> Result<(Reply, Bytes), Refusal> {
         let reply = match self {
-            Self::Put(definition) => to_the_end(node, put(node.clone(), name.clone(), *definition, true)).await?,
-            Self::Join(definition) => to_the_end(node, put(node.clone(), name.clone(), *definition, false)).await?,
+            Self::Put(definition) => to_the_end(node, put(node.clone(), name.clone(), *definition, true, None)).await?,
+            Self::Join(definition) => {
+                to_the_end(node, put(node.clone(), name.clone(), *definition, false, None)).await?
+            }
             Self::Delete => to_the_end(node, delete(node.clone(), name.clone())).await?,
             Self::Get => Reply::Info(backlog::describe(node, name).await?),
             Self::Pause(paused) => {
@@ -126,7 +146,8 @@ impl owned::Command for Command {
             }
             Self::Seek(to) => {
                 let keeper = keeper(node, name)?;
-                keeper.seek(locate(node, &keeper.definition().await?, to).await?).await?;
+                let settings = keeper.settings().await?;
+                keeper.seek(locate(node, &settings.definition, to, settings.sight()).await?).await?;
                 Reply::Info(backlog::describe(node, name).await?)
             }
             Self::Pull { max, wait } => {
@@ -174,21 +195,35 @@ fn keeper(node: &Node, name: &SourceName) -> Result<Keeper, Refusal> {
     node.durables.keepers.read().get(name).cloned().ok_or_else(|| owned::missing::<Command>(name))
 }
 
-async fn put(node: Arc<Node>, name: SourceName, mut definition: Definition, replace: bool) -> Result<Reply, Refusal> {
+/// It has no `rights` to check if an administrator asks.
+async fn put(
+    node: Arc<Node>,
+    name: SourceName,
+    mut definition: Definition,
+    replace: bool,
+    rights: Option<Arc<Rights>>,
+) -> Result<Reply, Refusal> {
     definition.filter.take_if(|filter| filter.trim().is_empty());
+    if let (Some(rights), Some(_)) = (&rights, &definition.sink) {
+        rights.administer("a subscription with a sink")?;
+    }
     let changing = node.durables.changing.lock().await;
     if let Ok(keeper) = keeper(&node, &name) {
+        let settings = keeper.settings().await?;
+        if let Some(rights) = &rights {
+            tenant::admit(rights, &name, &settings, if replace { tenant::Act::Change } else { tenant::Act::Work })?;
+        }
         if !replace {
             drop(changing);
             return backlog::describe(&node, &name).await.map(Reply::Info);
         }
-        let old = keeper.definition().await?;
+        let (sight, old) = (settings.sight(), settings.definition);
         if definition.type_name != old.type_name {
             let detail = format!("subscription {:?} is to type {:?}; delete it first", &*name, old.type_name);
             return Err(Refusal::new(RefusalCode::Conflict, detail));
         }
         if definition.filter != old.filter {
-            locate(&node, &definition, Start::Now).await?;
+            locate(&node, &definition, Start::Now, sight).await?;
         }
         push::prepare(&node, &mut definition, Some(&old)).await?;
         definition.from = old.from;
@@ -200,9 +235,14 @@ async fn put(node: Arc<Node>, name: SourceName, mut definition: Definition, repl
         let detail = format!("a broker has at most {MAX_SUBSCRIPTIONS} durable subscriptions");
         return Err(Refusal::new(RefusalCode::TooLarge, detail));
     }
+    let tenant = match &rights {
+        Some(rights) => Some(Tenant::new(&node, rights, &definition.type_name).await?),
+        None => None,
+    };
+    let sight = tenant.as_ref().and_then(|tenant| tenant.sight.clone());
     push::prepare(&node, &mut definition, None).await?;
-    let checkpoint = Checkpoint::at(locate(&node, &definition, definition.from.clone()).await?);
-    let (settings, mut changes) = (Settings { definition, paused: false }, Changes::default());
+    let checkpoint = Checkpoint::at(locate(&node, &definition, definition.from.clone(), sight).await?);
+    let (settings, mut changes) = (Settings { definition, paused: false, tenant }, Changes::default());
     changes.put_json(SUBSCRIPTIONS, &*name, &settings);
     changes.put_json(CHECKPOINTS, &*name, &checkpoint);
     blocking(&node, move |node| node.disk.store.commit(changes)).await?;
@@ -248,9 +288,14 @@ fn hold(
 }
 
 /// Checks the type and the filter, and gives the cursor at which a subscription from `from` starts.
-async fn locate(node: &Arc<Node>, definition: &Definition, from: Start) -> Result<Cursor, Refusal> {
+async fn locate(
+    node: &Arc<Node>,
+    definition: &Definition,
+    from: Start,
+    sight: Option<Sight>,
+) -> Result<Cursor, Refusal> {
     let request = Subscribe { wait: definition.wait, ..request(definition, from) };
-    Ok(delivery::open(node, request).await?.cursor().clone())
+    Ok(Screened::open(node, request, sight).await?.cursor().clone())
 }
 
 /// How a subscription that exists reads its events.

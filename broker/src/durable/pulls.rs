@@ -18,8 +18,9 @@ use tokio_util::sync::CancellationToken;
 use super::{
     keeper::{Keeper, Kept},
     queue::Queue,
+    tenant::pass_on,
 };
-use crate::{node::Node, owned};
+use crate::{access::Rights, node::Node, owned};
 
 const MAX_WAITING: usize = 10_000;
 /// A pull takes no further message once it has this many bytes.
@@ -49,13 +50,19 @@ struct Pull {
 }
 
 /// A pull at another broker cannot be called back, so what it brings for a caller that has gone is released.
-pub(super) async fn at_owner(node: &Arc<Node>, name: &SourceName, pull: Command) -> Result<(Reply, Bytes), Refusal> {
+pub(super) async fn at_owner(
+    node: &Arc<Node>,
+    name: &SourceName,
+    pull: Command,
+    rights: &Arc<Rights>,
+) -> Result<(Reply, Bytes), Refusal> {
     if <Command as owned::Command>::is_here(node, name) {
-        return owned::call(node, name, pull).await;
+        return pass_on(node, name, pull, rights).await;
     }
     let (shared, name, (answer, answered)) = (node.clone(), name.clone(), oneshot::channel());
+    let rights = rights.clone();
     node.tasks.spawn(node.stopping.clone().run_until_cancelled_owned(async move {
-        if let Err(Ok((Reply::Pulled(pulled), records))) = answer.send(owned::call(&shared, &name, pull).await) {
+        if let Err(Ok((Reply::Pulled(pulled), records))) = answer.send(pass_on(&shared, &name, pull, &rights).await) {
             let acks = pulled.messages(&records).flatten().map(|message| message.0).collect();
             let _ = owned::call(&shared, &name, Command::Release(acks)).await;
         }

@@ -2,7 +2,7 @@
 //! big-endian.
 //!
 //! ```text
-//! subscriptions          name              JSON: the definition, and whether it is paused
+//! subscriptions          name              JSON: the definition, whether it is paused, and its tenant if it has one
 //! checkpoints            name              JSON: the checkpoint
 //! subscription_versions  name version      JSON: a version that a parked or dead event names
 //! parked                 name ordinal      JSON: source and incarnation | line feed | record
@@ -26,8 +26,12 @@ use tidings_model::{
     record::Record,
 };
 
-use super::queue::{Checkpoint, Ordinal, Queue, Remains, Write};
+use super::{
+    queue::{Checkpoint, Ordinal, Queue, Remains, Write},
+    tenant::Tenant,
+};
 use crate::{
+    access::Sight,
     node::Node,
     store::{Changes, Table},
 };
@@ -44,6 +48,9 @@ const DEAD_LETTERS: Table = Table("dead_letters");
 pub(super) struct Settings {
     pub(super) definition: Definition,
     pub(super) paused: bool,
+    /// None if an administrator made it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) tenant: Option<Tenant>,
 }
 
 /// One subscription's rows.
@@ -64,6 +71,13 @@ pub(super) struct Letter {
     pub(super) letter: DeadLetter,
     /// Empty if it has no event.
     pub(super) record: Bytes,
+}
+
+impl Settings {
+    /// What it reads of its type, unless that is all.
+    pub(super) fn sight(&self) -> Option<Sight> {
+        self.tenant.as_ref()?.sight.clone()
+    }
 }
 
 impl Rows {

@@ -20,11 +20,11 @@ pub(super) fn routes() -> Vec<Route> {
     let show = async |node: Shared, name: Name| answer(node, name, Command::Get).await;
     let delete = async |node: Shared, name: Name| answer(node, name, Command::Delete).await;
     vec![
-        Route::get("/v1/documents", Need::Token, list),
-        Route::get("/v1/documents/{name}", Need::Token, show),
-        Route::put("/v1/documents/{name}", Need::Token, put),
-        Route::delete("/v1/documents/{name}", Need::Token, delete),
-        Route::get("/v1/documents/{name}/instances/{*key}", Need::Token, instance),
+        Route::get("/v1/documents", Need::Admin, list),
+        Route::get("/v1/documents/{name}", Need::Admin, show),
+        Route::put("/v1/documents/{name}", Need::Admin, put),
+        Route::delete("/v1/documents/{name}", Need::Admin, delete),
+        Route::get("/v1/documents/{name}/instances/{*key}", Need::Admin, instance),
     ]
 }
 

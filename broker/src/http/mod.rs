@@ -1,6 +1,7 @@
 //! The HTTP routes. Every error is `application/problem+json`.
 
 mod documents;
+mod gate;
 mod metadata;
 mod origin;
 mod problem;
@@ -8,6 +9,7 @@ mod publish;
 mod render;
 mod republishers;
 mod request;
+mod roles;
 mod route;
 mod sources;
 mod stream;
@@ -18,7 +20,7 @@ mod views;
 use std::sync::Arc;
 
 use axum::{
-    Json, Router,
+    Extension, Json, Router,
     extract::{Request, State},
     http::{HeaderValue, StatusCode, Uri, header},
     middleware::{self, Next},
@@ -33,9 +35,11 @@ use self::{
     problem::Problem,
     route::{Need, Route},
 };
-use crate::{native, network, node::Node};
+use crate::{access::Pass, native, network, node::Node};
 
 type Shared = State<Arc<Node>>;
+/// Who asks. Only a route that needs a token has it.
+type Caller = Extension<Arc<Pass>>;
 
 /// Every route that a broker serves.
 fn table() -> Vec<Route> {
@@ -47,9 +51,9 @@ fn table() -> Vec<Route> {
         Route::get("/v1/types/{type}", Need::Token, types::get),
         Route::put("/v1/types/{type}", Need::Token, types::put),
         Route::delete("/v1/types/{type}", Need::Token, types::delete),
-        Route::get("/v1/types/{type}/events", Need::Token, stream::subscribe),
+        Route::get("/v1/types/{type}/events", Need::Token, stream::subscribe).streaming(),
         Route::post("/v1/types/{type}/events", Need::Token, publish::publish),
-        Route::post("/v1/types/{type}/subscribe", Need::Token, stream::subscribe_with_body),
+        Route::post("/v1/types/{type}/subscribe", Need::Token, stream::subscribe_with_body).streaming(),
         Route::get("/v1/types/{type}/explain", Need::Token, types::explain),
         Route::get("/v1/network", Need::Admin, async |State(node): Shared| Json(node.network.info())),
         Route::get(wire::PATH, Need::Token, client),
@@ -63,14 +67,17 @@ fn table() -> Vec<Route> {
         views::routes(),
         documents::routes(),
         republishers::routes(),
+        roles::routes(),
     ];
     parts.into_iter().flatten().collect()
 }
 
 pub(crate) fn routes(node: Arc<Node>, allowed: &[Origin]) -> Router {
     let settled = middleware::from_fn_with_state(node.clone(), once_settled);
-    let add = |router: Router<_>, Route { path, early, handler, .. }| {
-        router.route(path, if early { handler } else { handler.route_layer(settled.clone()) })
+    let add = |router: Router<_>, Route { path, need, early, streams, handler, .. }| {
+        let handler = if early { handler } else { handler.route_layer(settled.clone()) };
+        let gate = gate::Gate { node: node.clone(), need, streams };
+        router.route(path, handler.route_layer(middleware::from_fn_with_state(gate, gate::admit)))
     };
     table()
         .into_iter()
@@ -94,8 +101,8 @@ async fn once_settled(State(node): Shared, request: Request, next: Next) -> Resu
     Ok(next.run(request).await)
 }
 
-async fn client(State(node): Shared, request: Request) -> Response {
-    upgrade(node, request, "clients", wire::PROTOCOL, native::serve)
+async fn client(State(node): Shared, Extension(pass): Caller, request: Request) -> Response {
+    upgrade(node, request, "clients", wire::PROTOCOL, |node, socket| native::serve(node, pass, socket))
 }
 
 async fn peer(State(node): Shared, request: Request) -> Response {

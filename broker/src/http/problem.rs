@@ -53,6 +53,7 @@ impl IntoResponse for Problem {
 
         let Self { status, refusal } = self;
         let body = axum::Json(Body { title: status.canonical_reason(), status: status.as_u16(), refusal });
-        (status, [(header::CONTENT_TYPE, "application/problem+json")], body).into_response()
+        let challenge = (status == StatusCode::UNAUTHORIZED).then_some([(header::WWW_AUTHENTICATE, "Bearer")]);
+        (status, [(header::CONTENT_TYPE, "application/problem+json")], challenge, body).into_response()
     }
 }

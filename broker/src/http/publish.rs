@@ -9,7 +9,7 @@ use serde::Deserialize;
 use tidings_model::{Receipt, SourceName, input::Format, wire::IdempotencyKey};
 
 use super::{
-    Problem, Shared,
+    Caller, Problem, Shared,
     request::{self, Body, Name, Parameters},
 };
 use crate::publish::Publish;
@@ -24,11 +24,13 @@ pub(super) struct Publishing {
 
 pub(super) async fn publish(
     State(node): Shared,
+    caller: Caller,
     Name(type_name): Name,
     Parameters(Publishing { source }): Parameters<Publishing>,
     headers: HeaderMap,
     body: Body,
 ) -> Result<Json<Receipt>, Problem> {
+    caller.rights()?.publish(&type_name, source.as_ref())?;
     let key = request::text(&headers, &IDEMPOTENCY_KEY)?.map(|key| IdempotencyKey::Named(key.into()));
     let publish =
         Publish { type_name, source, key, format: Some(format(&headers, &body.bytes)?), events: body.bytes.clone() };

@@ -16,6 +16,8 @@ pub(super) enum Need {
     Nothing,
     /// A valid token. The handler decides what it allows.
     Token,
+    /// An administrator's, or one with a role that may monitor.
+    Monitor,
     Admin,
 }
 
@@ -25,6 +27,8 @@ pub(super) struct Route {
     pub(super) need: Need,
     /// It answers before the broker has found the others.
     pub(super) early: bool,
+    /// Its token may come in the URL, since an `EventSource` can set no header.
+    pub(super) streams: bool,
     pub(super) handler: MethodRouter<Arc<Node>>,
 }
 
@@ -49,7 +53,11 @@ impl Route {
         Self { early: true, ..self }
     }
 
+    pub(super) fn streaming(self) -> Self {
+        Self { streams: true, ..self }
+    }
+
     fn new(method: Method, path: &'static str, need: Need, handler: MethodRouter<Arc<Node>>) -> Self {
-        Self { method, path, need, early: false, handler }
+        Self { method, path, need, early: false, streams: false, handler }
     }
 }

@@ -11,14 +11,14 @@ use axum::{
 use bytes::Bytes;
 use futures_util::StreamExt;
 use serde::Deserialize;
-use tidings_model::{Mode, Numbers, OnGap, Start, Until, wire::Subscribe};
+use tidings_model::{Mode, Notice, Numbers, OnGap, Start, Until, wire::Subscribe};
 
 use super::{
-    Problem, Shared,
+    Caller, Problem, Shared,
     render::{Encoding, Framing, Renderer},
     request::{self, Name, Parameters},
 };
-use crate::latest;
+use crate::{delivery::Step, latest};
 
 const LAST_EVENT_ID: HeaderName = HeaderName::from_static("last-event-id");
 /// Asks nginx not to hold events back.
@@ -43,6 +43,7 @@ pub(super) struct Subscribing {
 /// For a filter that is too long for a URL: it is the body.
 pub(super) async fn subscribe_with_body(
     node: Shared,
+    caller: Caller,
     type_name: Name,
     Parameters(mut parameters): Parameters<Subscribing>,
     headers: HeaderMap,
@@ -52,11 +53,12 @@ pub(super) async fn subscribe_with_body(
     if filter.trim().is_empty() || parameters.filter.replace(filter.into()).is_some() {
         return Err(Problem::invalid("this route takes its filter as the body, and only there"));
     }
-    subscribe(node, type_name, Parameters(parameters), headers).await
+    subscribe(node, caller, type_name, Parameters(parameters), headers).await
 }
 
 pub(super) async fn subscribe(
     State(node): Shared,
+    caller: Caller,
     Name(type_name): Name,
     Parameters(parameters): Parameters<Subscribing>,
     headers: HeaderMap,
@@ -72,25 +74,31 @@ pub(super) async fn subscribe(
         Some(id) => Start::Cursor(id.parse().map_err(|error| Problem::invalid(format!("Last-Event-ID: {error}")))?),
         None => from.unwrap_or(mode.start()),
     };
+    let sight = caller.rights()?.sight(&node, &type_name).await?;
     let request = Subscribe { type_name, filter, from, until, on_gap, wait, mode };
-    let mut subscription = latest::open(&node, request).await?;
+    let mut subscription = latest::open(&node, request, sight).await?;
 
     let framing = if lines { Framing::Lines { cursors } } else { Framing::ServerSent };
     let mut renderer = Renderer::new(framing, format, (mode, numbers), subscription.cursor().clone());
     let body = async_stream::try_stream! {
-        loop {
-            let mut next = std::pin::pin!(subscription.next());
-            let mut step = loop {
+        let (mut ended, mut has_ended) = (std::pin::pin!(caller.ended()), false);
+        while !has_ended {
+            let mut next = std::pin::pin!(async {
+                tokio::select! {
+                    biased;
+                    refusal = &mut ended => (Some(Step::Notice(Notice::fatal(refusal, None))), true),
+                    step = subscription.next() => (step, false),
+                }
+            });
+            let (mut step, is_last) = loop {
                 let waited = node.stopping.run_until_cancelled(tokio::time::timeout(KEEP_ALIVE, &mut next)).await;
                 // Breaking off tells the client that this is not the end of what it asked for.
                 match waited.ok_or_else(|| io::Error::other("the broker is stopping"))? {
-                    Ok(step) => break step,
+                    Ok(next) => break next,
                     Err(_) => yield renderer.keep_alive(),
                 }
             };
-            if step.is_none() {
-                return;
-            }
+            has_ended = is_last || step.is_none();
             while let Some(unrendered) = step {
                 let (chunk, rest) = renderer.render(&node.catalog, unrendered).map_err(io::Error::other)?;
                 step = rest;

@@ -17,7 +17,7 @@ use tidings_model::{
 };
 
 use super::{
-    Need, Problem, Route, Shared,
+    Caller, Need, Problem, Route, Shared,
     request::{Document, Name, Parameters},
 };
 use crate::durable;
@@ -87,7 +87,9 @@ const REPORTED: [&str; 10] =
     ["name", "owner", "clashes", "state", "pending", "pending_exact", "in_flight", "dead", "lag_seconds", "last_error"];
 
 pub(super) fn routes() -> Vec<Route> {
-    let plain = |command: Command| async move |node, name| call(node, name, command.clone(), Numbers::Plain).await;
+    let plain = |command: Command| {
+        async move |node, caller, name| call(node, caller, name, command.clone(), Numbers::Plain).await
+    };
     vec![
         Route::get("/v1/subscriptions", Need::Token, list),
         Route::get("/v1/subscriptions/{name}", Need::Token, plain(Command::Get)),
@@ -107,53 +109,100 @@ pub(super) fn routes() -> Vec<Route> {
     ]
 }
 
-async fn list(State(node): Shared) -> Json<Value> {
-    Json(json!({ "subscriptions": durable::list(&node).await }))
+async fn list(State(node): Shared, caller: Caller) -> Result<Json<Value>, Problem> {
+    Ok(Json(json!({ "subscriptions": durable::list_as(&node, &caller.rights()?).await })))
 }
 
-async fn put(node: Shared, name: Name, mut definition: Document<Value>) -> Result<Response, Problem> {
+async fn put(node: Shared, caller: Caller, name: Name, mut definition: Document<Value>) -> Result<Response, Problem> {
     if let Some(members) = definition.0.as_object_mut() {
         members.retain(|name, _| !REPORTED.contains(&name.as_str()));
     }
     let definition: Definition = definition.with_only(&MEMBERS)?;
-    call(node, name, Command::Put(definition.into()), Numbers::Plain).await
+    call(node, caller, name, Command::Put(definition.into()), Numbers::Plain).await
 }
 
-async fn pull(node: Shared, name: Name, Document(body): Document<Pulling>) -> Result<Response, Problem> {
-    call(node, name, Command::Pull { max: body.max.unwrap_or(DEFAULT_PAGE), wait: body.wait }, body.numbers).await
+async fn pull(
+    node: Shared,
+    caller: Caller,
+    name: Name,
+    Document(body): Document<Pulling>,
+) -> Result<Response, Problem> {
+    call(node, caller, name, Command::Pull { max: body.max.unwrap_or(DEFAULT_PAGE), wait: body.wait }, body.numbers)
+        .await
 }
 
-async fn ack(node: Shared, name: Name, Document(Acking { acks }): Document<Acking>) -> Result<Response, Problem> {
-    call(node, name, Command::Ack(acks), Numbers::Plain).await
+async fn ack(
+    node: Shared,
+    caller: Caller,
+    name: Name,
+    Document(Acking { acks }): Document<Acking>,
+) -> Result<Response, Problem> {
+    call(node, caller, name, Command::Ack(acks), Numbers::Plain).await
 }
 
-async fn extend(node: Shared, name: Name, Document(body): Document<Extending>) -> Result<Response, Problem> {
-    call(node, name, Command::Extend { acks: body.acks, by: body.by }, Numbers::Plain).await
+async fn extend(
+    node: Shared,
+    caller: Caller,
+    name: Name,
+    Document(body): Document<Extending>,
+) -> Result<Response, Problem> {
+    call(node, caller, name, Command::Extend { acks: body.acks, by: body.by }, Numbers::Plain).await
 }
 
-async fn nack(node: Shared, name: Name, Document(body): Document<Nacking>) -> Result<Response, Problem> {
-    call(node, name, Command::Nack { acks: body.acks, delay: body.delay, reason: body.reason }, Numbers::Plain).await
+async fn nack(
+    node: Shared,
+    caller: Caller,
+    name: Name,
+    Document(body): Document<Nacking>,
+) -> Result<Response, Problem> {
+    call(node, caller, name, Command::Nack { acks: body.acks, delay: body.delay, reason: body.reason }, Numbers::Plain)
+        .await
 }
 
-async fn release(node: Shared, name: Name, Document(Acking { acks }): Document<Acking>) -> Result<Response, Problem> {
-    call(node, name, Command::Release(acks), Numbers::Plain).await
+async fn release(
+    node: Shared,
+    caller: Caller,
+    name: Name,
+    Document(Acking { acks }): Document<Acking>,
+) -> Result<Response, Problem> {
+    call(node, caller, name, Command::Release(acks), Numbers::Plain).await
 }
 
-async fn seek(node: Shared, name: Name, Document(Seeking { to }): Document<Seeking>) -> Result<Response, Problem> {
-    call(node, name, Command::Seek(to), Numbers::Plain).await
+async fn seek(
+    node: Shared,
+    caller: Caller,
+    name: Name,
+    Document(Seeking { to }): Document<Seeking>,
+) -> Result<Response, Problem> {
+    call(node, caller, name, Command::Seek(to), Numbers::Plain).await
 }
 
-async fn dead_letters(node: Shared, name: Name, Parameters(page): Parameters<Paging>) -> Result<Response, Problem> {
+async fn dead_letters(
+    node: Shared,
+    caller: Caller,
+    name: Name,
+    Parameters(page): Parameters<Paging>,
+) -> Result<Response, Problem> {
     let command = Command::DeadLetters { after: page.after, limit: page.limit.unwrap_or(DEFAULT_PAGE) };
-    call(node, name, command, page.numbers).await
+    call(node, caller, name, command, page.numbers).await
 }
 
-async fn redrive(node: Shared, name: Name, Document(body): Document<Choosing>) -> Result<Response, Problem> {
-    call(node, name, Command::Redrive(body.choice()?), Numbers::Plain).await
+async fn redrive(
+    node: Shared,
+    caller: Caller,
+    name: Name,
+    Document(body): Document<Choosing>,
+) -> Result<Response, Problem> {
+    call(node, caller, name, Command::Redrive(body.choice()?), Numbers::Plain).await
 }
 
-async fn discard(node: Shared, name: Name, Document(body): Document<Choosing>) -> Result<Response, Problem> {
-    call(node, name, Command::Discard(body.choice()?), Numbers::Plain).await
+async fn discard(
+    node: Shared,
+    caller: Caller,
+    name: Name,
+    Document(body): Document<Choosing>,
+) -> Result<Response, Problem> {
+    call(node, caller, name, Command::Discard(body.choice()?), Numbers::Plain).await
 }
 
 impl Choosing {
@@ -166,9 +215,20 @@ impl Choosing {
     }
 }
 
-async fn call(State(node): Shared, Name(name): Name, command: Command, numbers: Numbers) -> Result<Response, Problem> {
-    // A pull may wait for longer than a broker that is stopping does.
-    let answer = node.stopping.run_until_cancelled(durable::call(&node, &name, command)).await;
+async fn call(
+    State(node): Shared,
+    caller: Caller,
+    Name(name): Name,
+    command: Command,
+    numbers: Numbers,
+) -> Result<Response, Problem> {
+    // A pull may wait for longer than a broker that is stopping does, and for longer than its token lasts.
+    let rights = caller.rights()?;
+    let answer = tokio::select! {
+        biased;
+        refusal = caller.ended() => Some(Err(refusal)),
+        answer = node.stopping.run_until_cancelled(durable::call_as(&node, &name, command, &rights)) => answer,
+    };
     let (reply, records) = answer.ok_or_else(|| Refusal::new(RefusalCode::Unavailable, "the broker is stopping"))??;
     Ok(match reply {
         Reply::Done => StatusCode::NO_CONTENT.into_response(),

@@ -18,7 +18,7 @@ use tidings_model::{
 };
 
 use super::{
-    Need, Problem, Route, Shared,
+    Caller, Need, Problem, Route, Shared,
     request::{Document, Name},
     stream::{ACCEL_BUFFERING, KEEP_ALIVE},
 };
@@ -37,11 +37,11 @@ pub(super) fn routes() -> Vec<Route> {
     let show = async |node: Shared, name: Name| answer(node, name, Command::Get).await;
     let delete = async |node: Shared, name: Name| answer(node, name, Command::Delete).await;
     vec![
-        Route::get("/v1/views", Need::Token, list),
-        Route::get("/v1/views/{name}", Need::Token, show),
-        Route::put("/v1/views/{name}", Need::Token, put),
-        Route::delete("/v1/views/{name}", Need::Token, delete),
-        Route::post("/v1/query", Need::Token, query),
+        Route::get("/v1/views", Need::Admin, list),
+        Route::get("/v1/views/{name}", Need::Admin, show),
+        Route::put("/v1/views/{name}", Need::Admin, put),
+        Route::delete("/v1/views/{name}", Need::Admin, delete),
+        Route::post("/v1/query", Need::Token, query).streaming(),
     ]
 }
 
@@ -58,12 +58,18 @@ async fn answer(State(node): Shared, Name(name): Name, command: Command) -> Resu
 }
 
 /// The headers are sent once the query is in force. The last line says whether its answer is whole.
-async fn query(State(node): Shared, body: Document<Value>) -> Result<Response, Problem> {
+async fn query(State(node): Shared, caller: Caller, body: Document<Value>) -> Result<Response, Problem> {
     let Asking { definition, follow } = body.with_only(&[&Definition::MEMBERS[..], &["follow"]].concat())?;
-    let (_, mut answer) = views::ask(&node, definition, follow).await?;
+    let (_, mut answer) = views::ask(&node, definition, follow, caller.rights()?).await?;
     let lines = async_stream::stream! {
+        let mut ended = std::pin::pin!(caller.ended());
         let last = loop {
-            yield match tokio::time::timeout(KEEP_ALIVE, answer.next()).await {
+            let told = tokio::select! {
+                biased;
+                refusal = &mut ended => Ok(Some(Err(refusal))),
+                told = tokio::time::timeout(KEEP_ALIVE, answer.next()) => told,
+            };
+            yield match told {
                 Err(_) => b"\n".to_vec(),
                 Ok(Some(Ok(Told::Rows(records)))) => rows(&records),
                 Ok(Some(Ok(Told::Notice(notice)))) => line(&notice),

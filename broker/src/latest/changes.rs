@@ -16,19 +16,21 @@ use tidings_routing::{
 
 use super::members::{Members, Told, write_reset};
 use crate::{
-    delivery::{self, Step, Subscription},
+    access::{Screened, Sight},
+    delivery::{self, Step},
     node::{Node, blocking},
 };
 
 pub(crate) struct Stream {
-    events: Subscription,
+    events: Screened,
     state: Option<Box<State>>,
 }
 
 struct State {
     node: Arc<Node>,
     request: Subscribe,
-    /// The type as it was when `events` was opened.
+    sight: Option<Sight>,
+    /// The type as the subscriber saw it when `events` was opened.
     listing: Arc<Listing>,
     /// Only a part of the filter went upstream, which is right for this key alone.
     narrowed_by: Option<Vec<String>>,
@@ -43,12 +45,12 @@ struct State {
     ended: bool,
 }
 
-/// As [`delivery::open`], and heeding the request's mode.
-pub(crate) async fn open(node: &Arc<Node>, request: Subscribe) -> Result<Stream, Refusal> {
+/// As [`Screened::open`], and heeding the request's mode.
+pub(crate) async fn open(node: &Arc<Node>, request: Subscribe, sight: Option<Sight>) -> Result<Stream, Refusal> {
     if request.mode != Mode::State {
-        return Ok(Stream { events: delivery::open(node, request).await?, state: None });
+        return Ok(Stream { events: Screened::open(node, request, sight).await?, state: None });
     }
-    let (events, state) = Box::pin(State::open(node, request)).await?;
+    let (events, state) = Box::pin(State::open(node, request, sight)).await?;
     Ok(Stream { events, state: Some(Box::new(state)) })
 }
 
@@ -68,8 +70,10 @@ impl Stream {
 }
 
 impl State {
-    async fn open(node: &Arc<Node>, request: Subscribe) -> Result<(Subscription, Self), Refusal> {
-        let listing = node.listings.fresh(node, &request.type_name).await;
+    async fn open(node: &Arc<Node>, request: Subscribe, sight: Option<Sight>) -> Result<(Screened, Self), Refusal> {
+        let whole = node.listings.fresh(node, &request.type_name).await;
+        let listing =
+            sight.as_ref().map_or_else(|| whole.clone(), |sight| Arc::new(sight.listing(&node.catalog, &whole)));
         super::check_key(&listing)?;
         let (listed, Subscribe { type_name, filter, .. }) = (listing.clone(), request.clone());
         let filter = blocking(node, move |_| {
@@ -79,33 +83,52 @@ impl State {
         });
         let filter = filter.await?;
         let keyed = listing.current().filter(|current| listing.versions.iter().all(|one| one.key() == current.key()));
-        let upstream = keyed.zip(filter.as_ref()).and_then(|(keyed, filter)| filter.on_key(keyed));
-        let narrowed_by = keyed.filter(|_| upstream.is_some()).map(|keyed| keyed.key().to_vec());
-        let events =
-            delivery::open(node, Subscribe { filter: upstream, mode: Mode::Events, ..request.clone() }).await?;
+        let plain = Subscribe { filter: None, mode: Mode::Events, ..request.clone() };
+        let (events, is_narrowed) = match &sight {
+            Some(sight) => {
+                let by_key = whole.current().filter(|_| keyed.is_some());
+                Screened::open_for_state(node, plain, sight.clone(), &whole, by_key).await?
+            }
+            None => {
+                let upstream = keyed.zip(filter.as_ref()).and_then(|(keyed, filter)| filter.on_key(keyed));
+                let is_narrowed = upstream.is_some();
+                (Screened::open(node, Subscribe { filter: upstream, ..plain }, None).await?, is_narrowed)
+            }
+        };
+        let narrowed_by = keyed.filter(|_| is_narrowed).map(|keyed| keyed.key().to_vec());
 
         // A cursor does not say under which key its subscriber has a type.
         let has_other_key = |one: &EventType| {
             listing.versions.iter().any(|other| other.name() == one.name() && other.key() != one.key())
         };
-        let is_unsure = matches!(request.from, Start::Cursor(_)) && listing.versions.iter().any(has_other_key);
-        let members = Members::new(Selector::new(filter), matches!(request.from, Start::Latest | Start::Oldest));
+        let hides_rows = sight.as_ref().is_some_and(Sight::hides_rows);
+        let restart = match request.from {
+            Start::Cursor(_) if listing.versions.iter().any(has_other_key) => Some("the type has had another key"),
+            // Nor which keys it has, and a needless `remove` would name a hidden one.
+            Start::Cursor(_) if hides_rows => Some("the token sees only some rows"),
+            _ => None,
+        };
+        let members = match hides_rows {
+            true => Members::exact(Selector::new(filter)),
+            false => Members::new(Selector::new(filter), matches!(request.from, Start::Latest | Start::Oldest)),
+        };
         let state = Self {
             node: node.clone(),
             request,
+            sight,
             listing,
             narrowed_by,
             members: Arc::new(Mutex::new(members)),
             cursor: events.cursor().clone(),
             steps: VecDeque::new(),
-            restart: is_unsure.then(|| "the type has had another key".into()),
+            restart: restart.map(Into::into),
             restarting: false,
             ended: false,
         };
         Ok((events, state))
     }
 
-    async fn next(&mut self, events: &mut Subscription) -> Option<Step> {
+    async fn next(&mut self, events: &mut Screened) -> Option<Step> {
         while !self.ended {
             if let Some(step) = self.steps.pop_front() {
                 step.advance(&mut self.cursor);
@@ -163,8 +186,10 @@ impl State {
     }
 
     /// The resets leave the cursor where it is, so a subscriber that is cut off among them gets them all again.
-    async fn start_again(&mut self, events: &mut Subscription, why: String) -> Result<(), Refusal> {
-        let (again, new) = Self::open(&self.node, Subscribe { from: Start::Latest, ..self.request.clone() }).await?;
+    async fn start_again(&mut self, events: &mut Screened, why: String) -> Result<(), Refusal> {
+        let (again, new) =
+            Self::open(&self.node, Subscribe { from: Start::Latest, ..self.request.clone() }, self.sight.clone())
+                .await?;
         let mut types: Vec<_> = new.listing.versions.iter().rev().collect();
         types.sort_by_key(|version| version.name());
         types.dedup_by_key(|version| version.name());

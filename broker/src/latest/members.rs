@@ -1,6 +1,7 @@
 //! Which keys a subscriber in state mode has, and what each event therefore means to it.
 //!
-//! Where that is not known, the subscriber is taken to have the key: a needless `remove` does no harm.
+//! Where that is not known, the subscriber is taken to have the key: a needless `remove` does no harm, unless
+//! the key is hidden from it.
 
 use std::{
     collections::{HashMap, HashSet},
@@ -24,6 +25,8 @@ pub(super) struct Members {
     selector: Selector,
     /// The subscriber began with nothing.
     began_empty: bool,
+    /// It must not be told of a key that it was not given.
+    must_be_exact: bool,
     /// By source and type.
     lists: HashMap<SourceName, HashMap<String, List>>,
     remembered: usize,
@@ -48,7 +51,12 @@ pub(super) struct Told {
 impl Members {
     pub(super) fn new(selector: Selector, began_empty: bool) -> Self {
         let (lists, hashers) = Default::default();
-        Self { selector, began_empty, lists, remembered: 0, limit: MAX_KEYS, hashers }
+        Self { selector, began_empty, must_be_exact: false, lists, remembered: 0, limit: MAX_KEYS, hashers }
+    }
+
+    /// For a subscriber that has nothing yet, and from which some keys are hidden. It stops rather than forget any.
+    pub(super) fn exact(selector: Selector) -> Self {
+        Self { must_be_exact: true, ..Self::new(selector, true) }
     }
 
     /// Rewrites records as changes. Those up to sequence number `fresh` are the first of their keys.
@@ -62,6 +70,9 @@ impl Members {
             let event = EventRef::new(&range.source, range.incarnation, &versions[&record.version], &record);
             let verdict = match self.selector.bound_to(event.event_type) {
                 _ if event.event_type.key().is_empty() => Err(no_key(event.event_type.name())),
+                _ if self.must_be_exact && self.remembered >= self.limit => {
+                    Err(format!("a list of which a token sees only some rows has at most {} keys", self.limit))
+                }
                 Ok(Some(filter)) if record.effect == Effect::Upsert => Ok(filter.matches(&Row::new(event))),
                 bound => bound.map(|_| Ok(record.effect == Effect::Upsert)),
             };

@@ -48,8 +48,10 @@ pub(super) type Row<T> = (String, BrokerName, T);
 /// The refusal of a type that nobody advertises, with a suggestion from any broker that answers at once.
 pub(crate) async fn unknown_type(node: &Arc<Node>, type_name: &str) -> Refusal {
     let question = Suggestion(type_name.chars().take(255).collect());
+    // A suggestion could name a type that is hidden from the asker.
     let ring = node.network.ring();
-    let answers = join_all(ring.members().map(|broker| node.network.call(broker, &question, Bytes::new()))).await;
+    let asked = ring.members().filter(|_| !node.access.is_secured());
+    let answers = join_all(asked.map(|broker| node.network.call(broker, &question, Bytes::new()))).await;
     let names: Vec<String> = answers.into_iter().filter_map(|answer| answer.ok()?.0).collect();
     let Suggestion(shown) = question;
     let hint = suggest(&shown, names.iter().map(String::as_str));

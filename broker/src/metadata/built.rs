@@ -16,7 +16,7 @@ use tidings_routing::{
     listing::{Listing, TypeRecord},
 };
 
-use super::replica::{Mark, Replica};
+use crate::replica::{Mark, Replica};
 
 /// How long a broker's record of a type stands though neither it nor a rendezvous has answered with it.
 const GRACE: Duration = Duration::from_secs(120);
@@ -72,13 +72,13 @@ impl Built {
         let (statements, mark) = replica.after(self.mark, usize::MAX);
         self.mark = mark;
         for statement in statements {
-            let source = &statement.source;
-            let triples = read_stored(statement.triples.as_deref().unwrap_or_default()).unwrap_or_else(|error| {
+            let source = &statement.name;
+            let triples = read_stored(statement.text.as_deref().unwrap_or_default()).unwrap_or_else(|error| {
                 tracing::warn!("cannot read the stored metadata of {source:?}: {error}");
                 Vec::new()
             });
             self.changed |= self.graph.set(Part::Stated(source.clone()), triples);
-            if statement.triples.is_some() && !source.is_empty() {
+            if statement.text.is_some() && !source.is_empty() {
                 self.stated.insert(source.clone());
             } else {
                 self.stated.remove(source);

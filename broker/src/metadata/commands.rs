@@ -15,10 +15,11 @@ use tidings_model::{
 };
 use tokio::sync::{Mutex, Semaphore};
 
-use super::{exchange, fresh};
+use super::fresh;
 use crate::{
     intake::described,
     node::{Node, blocking, to_the_end},
+    replica::{Subject, exchange},
     views::dataflow,
 };
 
@@ -64,7 +65,7 @@ pub(crate) async fn answer(node: &Arc<Node>, command: MetadataCommand, payload: 
 /// What is stated of a source, as Turtle.
 pub(crate) async fn get(node: &Arc<Node>, source: &str) -> Result<Vec<u8>, Refusal> {
     let source: SourceName = source.parse().map_err(invalid)?;
-    exchange::catch_up(node).await;
+    exchange::catch_up(node, Subject::Metadata).await;
     blocking(node, move |node| Ok(write_turtle(&stated(node, &source)?.ok_or_else(|| missing(&source))?))).await
 }
 
@@ -114,7 +115,7 @@ pub(crate) async fn update(node: &Arc<Node>, text: &[u8]) -> Result<(), Refusal>
         store(node, changes).await?;
         let rewritten = rewrites.apply(node).await;
         drop(turn);
-        exchange::spread(node).await;
+        exchange::spread(node, Subject::Metadata).await;
         rewritten
     };
     to_the_end(node, Box::pin(updating)).await
@@ -125,9 +126,9 @@ async fn replace(node: &Arc<Node>, source: SourceName, triples: Option<Vec<Tripl
     let shared = node.clone();
     let replacing = async move {
         let node = &shared;
-        exchange::catch_up(node).await;
+        exchange::catch_up(node, Subject::Metadata).await;
         let turn = node.metadata.turns.changing.lock().await;
-        let had_any = node.metadata.replica.get(&source).is_some_and(|statement| statement.triples.is_some());
+        let had_any = node.metadata.replica.get(&source).is_some_and(|statement| statement.text.is_some());
         if triples.is_none() && !had_any {
             return Err(missing(&source));
         }
@@ -135,7 +136,7 @@ async fn replace(node: &Arc<Node>, source: SourceName, triples: Option<Vec<Tripl
         check(node, &changes)?;
         store(node, changes).await?;
         drop(turn);
-        exchange::spread(node).await;
+        exchange::spread(node, Subject::Metadata).await;
         Ok(had_any)
     };
     to_the_end(node, Box::pin(replacing)).await
@@ -186,7 +187,7 @@ async fn connect(node: &Arc<Node>, source: &str, triples: Vec<Triple>) -> Result
 }
 
 fn stated(node: &Node, source: &str) -> Result<Option<Vec<Triple>>, Refusal> {
-    let read = node.metadata.replica.get(source).and_then(|statement| statement.triples.as_deref().map(read_stored));
+    let read = node.metadata.replica.get(source).and_then(|statement| statement.text.as_deref().map(read_stored));
     read.transpose().map_err(|cause| Refusal::new(RefusalCode::Unavailable, format!("unreadable metadata: {cause}")))
 }
 

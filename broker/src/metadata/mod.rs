@@ -1,10 +1,8 @@
-//! The network's metadata: what users state of sources, of which every broker keeps a [`replica`], and the automatic
+//! The network's metadata: what users state of sources, of which every broker keeps a [`Replica`], and the automatic
 //! descriptions of types and sources. A broker makes them into a graph only once somebody asks for it.
 
 mod built;
 mod commands;
-mod exchange;
-mod replica;
 mod watching;
 
 use std::{
@@ -20,27 +18,32 @@ use tidings_metadata::Graph;
 use tidings_model::Refusal;
 use tokio::sync::Notify;
 
-use self::{built::Built, commands::Turns, exchange::Cursors, replica::Replica, watching::Watchers};
+use self::{built::Built, commands::Turns, watching::Watchers};
 pub(crate) use self::{
     commands::{answer, delete, get, put, query, update},
-    exchange::{Offer, Pull},
     watching::{Nudge, watch},
 };
 use crate::{
     listings,
     node::{Node, blocking},
+    replica::{Replica, Subject, exchange},
 };
 
-#[derive(Default)]
 pub(crate) struct Metadata {
-    replica: Replica,
-    cursors: Cursors,
+    pub(crate) replica: Replica,
     built: Mutex<Built>,
     /// Numbers the surveys of the listings as they begin.
     surveys: AtomicU64,
     watchers: Watchers,
     types_changed: Notify,
     turns: Turns,
+}
+
+impl Default for Metadata {
+    fn default() -> Self {
+        let (built, surveys, watchers, types_changed, turns) = Default::default();
+        Self { replica: Replica::new(Subject::Metadata), built, surveys, watchers, types_changed, turns }
+    }
 }
 
 impl Metadata {
@@ -56,7 +59,7 @@ pub(crate) fn start(node: &Arc<Node>) -> io::Result<()> {
     let shared = node.clone();
     node.tasks.spawn(node.stopping.clone().run_until_cancelled_owned(async move {
         tokio::join!(
-            exchange::keep_offering(&shared),
+            exchange::keep_offering(&shared, Subject::Metadata),
             watching::follow_replica(&shared),
             watching::follow_listings(&shared),
             watching::nudge_watchers(&shared),
@@ -68,7 +71,8 @@ pub(crate) fn start(node: &Arc<Node>) -> io::Result<()> {
 /// The graph, with every change that a broker within reach had acknowledged when the call began.
 pub(crate) async fn fresh(node: &Arc<Node>) -> Result<Graph, Refusal> {
     let survey = node.metadata.surveys.fetch_add(1, Ordering::Relaxed) + 1;
-    let (records, ()) = tokio::join!(Box::pin(listings::type_records(node)), exchange::catch_up(node));
+    let (records, ()) =
+        tokio::join!(Box::pin(listings::type_records(node)), exchange::catch_up(node, Subject::Metadata));
     Ok(rebuild(node, move |built| built.take_records(survey, records)).await)
 }
 

@@ -65,8 +65,8 @@ pub(crate) async fn watch(node: &Arc<Node>) -> Result<watch::Receiver<Graph>, Re
 }
 
 pub(super) async fn follow_replica(node: &Arc<Node>) {
-    loop {
-        node.metadata.replica.changed.notified().await;
+    let mut changes = node.metadata.replica.changes();
+    while changes.changed().await.is_ok() {
         if node.metadata.watchers.exist() {
             rebuild(node, |_| {}).await;
         }

@@ -1,5 +1,6 @@
 //! The native protocol's side of a connection: frames in, frames out. Anything malformed ends this connection only.
 
+mod permit;
 mod session;
 mod stream;
 
@@ -24,7 +25,7 @@ use tokio::{
 };
 
 use self::session::Session;
-use crate::node::Node;
+use crate::{access::Pass, node::Node};
 
 /// How many frames may wait for the socket. When it is full, those who send wait.
 const OUTGOING_FRAMES: usize = 32;
@@ -33,15 +34,16 @@ const FAREWELL: Duration = Duration::from_secs(2);
 
 type Outgoing = mpsc::Sender<Frame<Response>>;
 
-/// Serves one upgraded connection until it ends or the broker stops.
-pub(crate) async fn serve(node: Arc<Node>, socket: impl AsyncRead + AsyncWrite) {
+/// Serves one upgraded connection until it ends, its pass does, or the broker stops.
+pub(crate) async fn serve(node: Arc<Node>, pass: Arc<Pass>, socket: impl AsyncRead + AsyncWrite) {
     let (reader, writer) = tokio::io::split(socket);
     let (outgoing, frames) = mpsc::channel(OUTGOING_FRAMES);
-    let mut session = Session::new(node.clone(), outgoing.clone());
+    let mut session = Session::new(node.clone(), pass.clone(), outgoing.clone());
     let mut writing = std::pin::pin!(write(writer, frames, session.quick_pings.clone()));
     let ended = tokio::select! {
         ended = read(reader, &mut session) => ended,
         _ = &mut writing => return,
+        refusal = pass.ended() => Err(refusal),
         () = node.stopping.cancelled() => Ok(()),
     };
     // What has been accepted is still acknowledged.

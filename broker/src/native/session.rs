@@ -21,9 +21,11 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::{
     Outgoing,
+    permit::permit,
     stream::{Stream, Wanted},
 };
 use crate::{
+    access::{self, Pass, Rights},
     advertise,
     claim::Claim,
     demand, durable,
@@ -43,6 +45,7 @@ const MAX_PULLS: usize = 10_000;
 
 pub(super) struct Session {
     node: Arc<Node>,
+    pass: Arc<Pass>,
     outgoing: Outgoing,
     unanswered: Arc<Semaphore>,
     opening: Arc<Semaphore>,
@@ -54,10 +57,11 @@ pub(super) struct Session {
 }
 
 impl Session {
-    pub(super) fn new(node: Arc<Node>, outgoing: Outgoing) -> Self {
+    pub(super) fn new(node: Arc<Node>, pass: Arc<Pass>, outgoing: Outgoing) -> Self {
         let unanswered = Arc::new(Semaphore::new(MAX_UNANSWERED));
         Self {
             node,
+            pass,
             outgoing,
             unanswered,
             opening: Arc::new(Semaphore::new(MAX_OPENING)),
@@ -83,7 +87,9 @@ impl Session {
         if id == 0 && message != Request::Ping {
             return Err(Refusal::new(RefusalCode::Invalid, "a request's id cannot be 0"));
         }
-        let answer = self.carry_out(id, message, payload).await.unwrap_or_else(|no| Some(Response::Refused(no)));
+        let rights = self.pass.rights()?;
+        let answer =
+            self.carry_out(id, message, payload, rights).await.unwrap_or_else(|no| Some(Response::Refused(no)));
         if let Some(answer) = answer {
             // If the connection has ended, its reader is about to find out.
             let _ = self.outgoing.send(Frame::new(id, answer)).await;
@@ -92,7 +98,14 @@ impl Session {
     }
 
     /// Gives the answer, unless there is none or it comes later.
-    async fn carry_out(&mut self, id: u64, request: Request, payload: Bytes) -> Result<Option<Response>, Refusal> {
+    async fn carry_out(
+        &mut self,
+        id: u64,
+        request: Request,
+        payload: Bytes,
+        rights: Arc<Rights>,
+    ) -> Result<Option<Response>, Refusal> {
+        permit(&self.node, &rights, &request).await?;
         if payload.len() > MAX_PAYLOAD_BYTES {
             let detail = format!("a request has at most {} MiB of events", MAX_PAYLOAD_BYTES >> 20);
             return Err(Refusal::new(RefusalCode::TooLarge, detail));
@@ -106,8 +119,8 @@ impl Session {
                 self.quick_pings.store(true, Ordering::Relaxed);
                 Ok(Some(Response::Done))
             }
-            Request::Types => Ok(Some(Response::Types(listings::type_infos(node).await))),
-            Request::Type(name) => Ok(Some(Response::Types(vec![listings::type_info(node, &name).await?]))),
+            Request::Types => Ok(Some(Response::Types(access::type_infos(node, &rights).await))),
+            Request::Type(name) => Ok(Some(Response::Types(vec![access::type_info(node, &rights, &name).await?]))),
             Request::Sources => Ok(Some(Response::Sources(listings::source_infos(node).await))),
             Request::Network => Ok(Some(Response::Network(node.network.info()))),
             Request::Explain { type_name, filter } => {
@@ -136,7 +149,7 @@ impl Session {
                 };
                 self.wait(id, answer).map(|()| None)
             }
-            Request::Subscribe(request) => self.subscribe(id, Wanted::Events(request)).await.map(|()| None),
+            Request::Subscribe(request) => self.subscribe(id, Wanted::Events(request), rights).await.map(|()| None),
             Request::Credit(credit) => {
                 self.streams.get(&id).into_iter().for_each(|stream| stream.credit(credit));
                 Ok(None)
@@ -146,10 +159,11 @@ impl Session {
                 self.pulls.remove(&id);
                 Ok(None)
             }
-            Request::Durable { name, command } => self.command(id, name, command).await.map(|()| None),
+            Request::Durable { name, command } => self.command(id, name, command, rights).await.map(|()| None),
             Request::Durables => {
                 let node = node.clone();
-                self.answer_later(id, async move { Ok(Response::Durables(durable::list(&node).await)) }).await
+                self.answer_later(id, async move { Ok(Response::Durables(durable::list_as(&node, &rights).await)) })
+                    .await
             }
             Request::View { name, command } => {
                 let node = node.clone();
@@ -169,7 +183,7 @@ impl Session {
                 self.answer_later(id, async move { Ok(Response::Documents(views::list_documents(&node).await)) }).await
             }
             Request::Query { definition, follow } => {
-                self.subscribe(id, Wanted::Query(definition, follow)).await.map(|()| None)
+                self.subscribe(id, Wanted::Query(definition, follow), rights).await.map(|()| None)
             }
             Request::Metadata(command) => {
                 let node = node.clone();
@@ -195,7 +209,7 @@ impl Session {
         self.claim.as_mut().ok_or_else(|| Refusal::new(RefusalCode::Invalid, "this connection has claimed no source"))
     }
 
-    async fn subscribe(&mut self, id: u64, request: Wanted) -> Result<(), Refusal> {
+    async fn subscribe(&mut self, id: u64, request: Wanted, rights: Arc<Rights>) -> Result<(), Refusal> {
         if self.streams.len() == self.streams.capacity() {
             self.streams.retain(|_, stream| !stream.is_over());
             self.streams.reserve(self.streams.len());
@@ -205,16 +219,16 @@ impl Session {
             return Err(Refusal::new(RefusalCode::TooLarge, detail));
         }
         let turn = self.opening.clone().acquire_owned().await.expect("it is never closed");
-        self.streams.insert(id, Stream::start(self.node.clone(), id, request, turn, self.outgoing.clone()));
+        self.streams.insert(id, Stream::start(self.node.clone(), id, (request, rights), turn, self.outgoing.clone()));
         Ok(())
     }
 
     /// A pull may wait for long, so it does not count among the unanswered, where it would hold up acknowledgements.
-    async fn command(&mut self, id: u64, name: String, command: Command) -> Result<(), Refusal> {
+    async fn command(&mut self, id: u64, name: String, command: Command, rights: Arc<Rights>) -> Result<(), Refusal> {
         let is_pull = matches!(command, Command::Pull { .. });
         let (node, outgoing) = (self.node.clone(), self.outgoing.clone());
         let answer = async move {
-            let frame = match durable::call(&node, &name, command).await {
+            let frame = match durable::call_as(&node, &name, command, &rights).await {
                 Ok((reply, payload)) => Frame { id, message: Response::Durable(reply), payload },
                 Err(refusal) => Frame::new(id, Response::Refused(refusal)),
             };

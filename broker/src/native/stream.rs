@@ -16,6 +16,7 @@ use tokio::{
 
 use super::Outgoing;
 use crate::{
+    access::Rights,
     delivery::Step,
     latest,
     node::Node,
@@ -36,15 +37,22 @@ pub(super) enum Wanted {
 
 struct Sender {
     id: u64,
+    rights: Arc<Rights>,
     credit: Arc<Semaphore>,
     outgoing: Outgoing,
 }
 
 impl Stream {
     /// Opening may wait for other brokers, so the connection does not. `turn` is held until it is done.
-    pub(super) fn start(node: Arc<Node>, id: u64, request: Wanted, turn: Turn, outgoing: Outgoing) -> Self {
+    pub(super) fn start(
+        node: Arc<Node>,
+        id: u64,
+        (request, rights): (Wanted, Arc<Rights>),
+        turn: Turn,
+        outgoing: Outgoing,
+    ) -> Self {
         let credit = Arc::new(Semaphore::new(WINDOW as usize));
-        let sender = Sender { id, credit: credit.clone(), outgoing };
+        let sender = Sender { id, rights, credit: credit.clone(), outgoing };
         let tasks = node.tasks.clone();
         let task = match request {
             Wanted::Events(request) => tasks.spawn(sender.run(node, request, turn)),
@@ -72,7 +80,11 @@ impl Drop for Stream {
 impl Sender {
     /// None if the connection ended first.
     async fn run(self, node: Arc<Node>, request: Subscribe, turn: Turn) -> Option<()> {
-        let opened = Box::pin(latest::open(&node, request)).await;
+        let opening = async {
+            let sight = self.rights.sight(&node, &request.type_name).await?;
+            latest::open(&node, request, sight).await
+        };
+        let opened = Box::pin(opening).await;
         drop(turn);
         let mut subscription = match opened {
             Ok(subscription) => subscription,
@@ -103,7 +115,7 @@ impl Sender {
     }
 
     async fn answer(self, node: Arc<Node>, definition: Definition, follow: bool, turn: Turn) -> Option<()> {
-        let asked = views::ask(&node, definition, follow).await;
+        let asked = views::ask(&node, definition, follow, self.rights.clone()).await;
         drop(turn);
         let (goes_on, mut answer) = match asked {
             Ok(asked) => asked,

@@ -7,13 +7,15 @@ use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use serde::{Deserialize, Serialize};
 use tidings_model::{
-    Cursor, Notice, OnGap, Refusal, RefusalCode, Start, Timestamp, Until, filter::Filter, record, wire::Subscribe,
+    Cursor, Mode, Notice, OnGap, Refusal, RefusalCode, Start, Timestamp, Until, filter::Filter, record, wire::Subscribe,
 };
 use tidings_views::{Input, InputId, Reads};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
 
 use crate::{
+    access::Rights,
     delivery::{self, Step},
+    latest,
     node::{Node, blocking},
 };
 
@@ -41,6 +43,8 @@ pub(super) struct Reading {
     pub(super) on_gap: OnGap,
     /// They end as soon as they have caught up.
     pub(super) once: bool,
+    /// Those of who asked, unless that is an administrator.
+    pub(super) rights: Option<Arc<Rights>>,
 }
 
 pub(super) struct Arrival {
@@ -81,7 +85,7 @@ impl Reading {
             Reads::Latest => Start::Latest,
             Reads::Between(first, _) => Start::Time(first),
         };
-        let cursor = Box::pin(delivery::open(node, self.request(input, from))).await?.cursor().clone();
+        let cursor = Box::pin(self.open(node, input, from)).await?.cursor().clone();
         Ok(Place::of(input, cursor))
     }
 
@@ -111,7 +115,7 @@ impl Reading {
     /// Reads until the input ends, or nobody listens.
     pub(super) async fn read(&self, node: &Arc<Node>, input: &Input, mut cursor: Cursor, inlet: &Inlet) -> Option<()> {
         loop {
-            let mut subscription = match delivery::open(node, self.request(input, cursor.clone().into())).await {
+            let mut subscription = match self.open(node, input, cursor.clone().into()).await {
                 Ok(subscription) => subscription,
                 Err(refusal) if refusal.code == RefusalCode::Unavailable => {
                     tokio::time::sleep(RETRY).await;
@@ -132,6 +136,8 @@ impl Reading {
                             inlet.send(input.id, News::CaughtUp).await?;
                         }
                     }
+                    // Its resets tell the machine all that it needs.
+                    Some(Step::Notice(Notice::Restart { .. })) => {}
                     Some(step) => {
                         let fatal = matches!(&step, Step::Notice(notice) if notice.is_fatal());
                         whole &= !matches!(step, Step::Notice(Notice::Unavailable { .. }));
@@ -145,13 +151,21 @@ impl Reading {
         }
     }
 
-    fn request(&self, Input { type_name, filter, reads, .. }: &Input, from: Start) -> Subscribe {
+    async fn open(&self, node: &Arc<Node>, input: &Input, from: Start) -> Result<latest::Stream, Refusal> {
+        let Input { type_name, filter, reads, .. } = input;
+        let sight = match &self.rights {
+            Some(rights) => rights.sight(node, type_name).await?,
+            None => None,
+        };
+        // A row that passes out of sight has to leave the answer.
+        let mode = if sight.is_some() && *reads == Reads::Latest { Mode::State } else { Mode::Events };
         let until = match reads {
             Reads::Between(_, Some(last)) => Some(Until::Time(*last)),
             _ => self.once.then_some(Until::Now),
         };
         let (type_name, filter) = (type_name.clone(), filter.clone());
-        Subscribe { type_name, filter, from, until, on_gap: self.on_gap, wait: true, ..Subscribe::default() }
+        latest::open(node, Subscribe { type_name, filter, from, until, on_gap: self.on_gap, wait: true, mode }, sight)
+            .await
     }
 }
 

@@ -9,6 +9,7 @@ use tidings_views::{Choice, Chooser, Machine, Query, Settings, Survey, View};
 
 use super::input::Reading;
 use crate::{
+    access::Sight,
     listings::unknown_type,
     metadata,
     node::{Node, blocking},
@@ -80,8 +81,10 @@ impl Recipe {
     /// With `once` its inputs end as soon as they have caught up.
     pub(super) fn reading(&self, once: bool) -> Reading {
         match self {
-            Self::View(view) => Reading { from: view.from.clone(), on_gap: view.on_gap, once },
-            Self::Document(document) => Reading { from: document.from.clone(), on_gap: document.on_gap, once },
+            Self::View(view) => Reading { from: view.from.clone(), on_gap: view.on_gap, once, rights: None },
+            Self::Document(document) => {
+                Reading { from: document.from.clone(), on_gap: document.on_gap, once, rights: None }
+            }
         }
     }
 
@@ -162,11 +165,19 @@ impl Plan {
     ) -> Result<(Self, Built), Refusal> {
         let mut types = Vec::new();
         for type_name in type_names {
-            match node.listings.fresh(node, type_name).await.current() {
-                Some(current) => types.push(current.clone()),
-                None => return Err(Refusal::new(RefusalCode::Invalid, unknown_type(node, type_name).await)),
-            }
+            types.push(current(node, type_name, None).await?);
         }
+        Self::of(node, name, recipe, types, follow).await
+    }
+
+    /// Plans for these definitions of the recipe's types.
+    pub(super) async fn of(
+        node: &Arc<Node>,
+        name: &str,
+        recipe: Recipe,
+        types: Vec<EventType>,
+        follow: bool,
+    ) -> Result<(Self, Built), Refusal> {
         let (name, choice) = (name.to_owned(), recipe.choose(node, &types).await?);
         blocking(node, move |_| {
             let mut built = recipe.build(&name, (&types, choice.as_deref()), follow).map_err(invalid)?;
@@ -184,6 +195,15 @@ impl Plan {
     /// The names of the types that it reads.
     pub(super) fn inputs(&self) -> impl Iterator<Item = &str> {
         self.types.iter().map(EventType::name)
+    }
+}
+
+/// A type as it is advertised now, or as much of it as is in sight.
+pub(super) async fn current(node: &Arc<Node>, type_name: &str, sight: Option<Sight>) -> Result<EventType, Refusal> {
+    let whole = node.listings.fresh(node, type_name).await.current().cloned();
+    match whole.and_then(|whole| sight.map_or_else(|| Some(whole.clone()), |sight| sight.narrow(&whole))) {
+        Some(current) => Ok(current),
+        None => Err(invalid(unknown_type(node, type_name).await)),
     }
 }
 

@@ -10,15 +10,18 @@ use tidings_model::{
     record::{self, Record},
     view::Definition,
 };
-use tidings_views::Query;
+use tidings_views::{Query, Settings};
 use tokio::sync::Semaphore;
 
 use super::{
-    input::Places,
-    plan::{Built, Plan, Recipe, invalid},
+    input::{Places, Reading},
+    plan::{Built, Plan, Recipe, current, invalid},
     run::Run,
 };
-use crate::node::{Node, blocking};
+use crate::{
+    access::Rights,
+    node::{Node, blocking},
+};
 
 const MAX_QUERIES: usize = 1000;
 
@@ -46,16 +49,27 @@ pub(crate) async fn ask(
     node: &Arc<Node>,
     definition: Definition,
     follow: bool,
+    rights: Arc<Rights>,
 ) -> Result<(bool, BoxStream<'static, Result<Told, Refusal>>), Refusal> {
     let full = |_| Refusal::new(RefusalCode::TooLarge, format!("a broker runs at most {MAX_QUERIES} queries at once"));
     let seat = node.views.queries.0.clone().try_acquire_owned().map_err(full)?;
+    if definition.max_state_bytes.is_some_and(|bytes| bytes > Settings::default().max_state_bytes) {
+        rights.administer("raising max_state_bytes")?;
+    }
     let text = definition.query.clone();
     let recipe = Recipe::View(definition).complete()?;
     let query = blocking(node, move |_| Query::parse(&text).map_err(invalid)).await?;
-    let (follow, types) = (follow || !query.answers_once(), recipe.types(node).await?);
+    if query.chooses() {
+        rights.administer("a query with METADATA")?;
+    }
+    let (follow, mut types) = (follow || !query.answers_once(), Vec::new());
+    for type_name in recipe.types(node).await? {
+        types.push(current(node, &type_name, rights.sight(node, &type_name).await?).await?);
+    }
     let (Plan { recipe, output, .. }, Built { machine, selected }) =
-        Plan::new(node, "query", recipe, &types, follow).await?;
-    let mut run = Run::start(node, machine, Places::new(), recipe.reading(!follow)).await?;
+        Plan::of(node, "query", recipe, types, follow).await?;
+    let reading = Reading { rights: Some(rights).filter(|rights| !rights.is_admin()), ..recipe.reading(!follow) };
+    let mut run = Run::start(node, machine, Places::new(), reading).await?;
     let node = node.clone();
     let answer = async_stream::try_stream! {
         let (_seat, mut ready, mut late) = (seat, false, 0);

@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 use tidings_model::{Refusal, RefusalCode};
 use tidings_routing::BrokerName;
 
-use super::replica::{Mark, Statement};
+use super::{Mark, Statement, Subject};
 use crate::{
     network::Question,
     node::{Node, blocking},
@@ -22,7 +22,7 @@ use crate::{
 
 /// A page ends with the statement that takes it past this size.
 const PAGE_BYTES: usize = 1 << 20;
-/// How often a broker that has metadata offers it to one other.
+/// How often a broker that has a replica offers it to one other.
 const OFFER_INTERVAL: Duration = Duration::from_secs(3);
 
 /// Up to where this broker has all of each other one's replica.
@@ -32,6 +32,7 @@ pub(super) struct Cursors(Mutex<HashMap<BrokerName, Mark>>);
 /// It is answered once the broker that is asked has all that `from` has.
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Offer {
+    subject: Subject,
     from: BrokerName,
     digest: u64,
 }
@@ -40,29 +41,30 @@ pub(crate) struct Offer {
 /// and whether more follow.
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Pull {
+    subject: Subject,
     after: Mark,
     digest: u64,
 }
 
 /// Takes in what any broker within reach has.
-pub(super) async fn catch_up(node: &Arc<Node>) {
-    join_all(others(node).iter().map(|broker| pull(node, broker))).await;
+pub(crate) async fn catch_up(node: &Arc<Node>, subject: Subject) {
+    join_all(others(node).iter().map(|broker| pull(node, subject, broker))).await;
 }
 
 /// Waits until each broker within reach has stored all that this one has, or has had its time.
-pub(super) async fn spread(node: &Node) {
-    offer(node, &others(node)).await;
+pub(crate) async fn spread(node: &Node, subject: Subject) {
+    offer(node, subject, &others(node)).await;
 }
 
 /// Offers the replica to each broker that joins or returns, and to the rest in turn.
-pub(super) async fn keep_offering(node: &Node) {
+pub(crate) async fn keep_offering(node: &Node, subject: Subject) {
     let (mut ring, mut known) = (node.network.ring_changes(), HashSet::new());
     for turn in 0_usize.. {
         let others = others(node);
         let is_due = |place: usize, broker: &BrokerName| place == turn % others.len() || !known.contains(broker);
         let due = others.iter().enumerate().filter(|&(place, broker)| is_due(place, broker));
         let due: Vec<BrokerName> = due.map(|(_, broker)| broker.clone()).collect();
-        offer(node, &due).await;
+        offer(node, subject, &due).await;
         known = others.into_iter().collect();
         let _ = tokio::time::timeout(OFFER_INTERVAL, ring.changed()).await;
     }
@@ -72,28 +74,30 @@ fn others(node: &Node) -> Vec<BrokerName> {
     node.network.ring().members().filter(|broker| *broker != node.network.name()).cloned().collect()
 }
 
-async fn offer(node: &Node, brokers: &[BrokerName]) {
-    let offer = Offer { from: node.network.name().clone(), digest: node.metadata.replica.summary().0 };
+async fn offer(node: &Node, subject: Subject, brokers: &[BrokerName]) {
+    let offer = Offer { subject, from: node.network.name().clone(), digest: subject.replica(node).summary().0 };
     if offer.digest != 0 {
         join_all(brokers.iter().map(|broker| node.network.call(broker, &offer, Bytes::new()))).await;
     }
 }
 
-async fn pull(node: &Arc<Node>, from: &BrokerName) -> Result<(), Refusal> {
-    let mut after = node.metadata.cursors.0.lock().get(from).copied().unwrap_or_default();
+async fn pull(node: &Arc<Node>, subject: Subject, from: &BrokerName) -> Result<(), Refusal> {
+    let mut after = subject.replica(node).cursors.0.lock().get(from).copied().unwrap_or_default();
     loop {
-        let question = Pull { after, digest: node.metadata.replica.summary().0 };
+        let question = Pull { subject, after, digest: subject.replica(node).summary().0 };
         let ((mark, more), page) = node.network.call(from, &question, Bytes::new()).await?;
         if !page.is_empty() {
             let adopted = blocking(node, move |node| {
-                let unreadable = |cause| Refusal::new(RefusalCode::Invalid, format!("unreadable metadata: {cause}"));
+                let unreadable = |cause| Refusal::new(RefusalCode::Invalid, format!("unreadable statements: {cause}"));
                 let statements: Vec<Statement> = serde_json::from_slice(&page).map_err(unreadable)?;
-                node.metadata.replica.adopt(&node.disk.store, statements)
+                subject.replica(node).adopt(&node.disk.store, statements)
             });
-            adopted.await.inspect_err(|refusal| tracing::warn!("cannot store broker {from}'s metadata: {refusal}"))?;
+            adopted
+                .await
+                .inspect_err(|refusal| tracing::warn!("cannot store broker {from}'s {}: {refusal}", subject.name()))?;
         }
         after = mark;
-        node.metadata.cursors.0.lock().insert(from.clone(), after);
+        subject.replica(node).cursors.0.lock().insert(from.clone(), after);
         if !more {
             return Ok(());
         }
@@ -101,30 +105,31 @@ async fn pull(node: &Arc<Node>, from: &BrokerName) -> Result<(), Refusal> {
 }
 
 impl Question for Offer {
-    const NAME: &str = "metadata-offer";
+    const NAME: &str = "replica-offer";
     const TIMEOUT: Duration = Duration::from_secs(3);
     type Answer = ();
 
     async fn answer(self, node: &Arc<Node>, _: Bytes) -> Result<((), Bytes), Refusal> {
-        if self.digest != node.metadata.replica.summary().0 {
-            pull(node, &self.from).await?;
+        if self.digest != self.subject.replica(node).summary().0 {
+            pull(node, self.subject, &self.from).await?;
         }
         Ok(((), Bytes::new()))
     }
 }
 
 impl Question for Pull {
-    const NAME: &str = "metadata-pull";
+    const NAME: &str = "replica-pull";
     const TIMEOUT: Duration = Duration::from_secs(2);
     type Answer = (Mark, bool);
 
     async fn answer(self, node: &Arc<Node>, _: Bytes) -> Result<(Self::Answer, Bytes), Refusal> {
-        let (digest, end) = node.metadata.replica.summary();
+        let subject = self.subject;
+        let (digest, end) = subject.replica(node).summary();
         if digest == self.digest {
             return Ok(((end, false), Bytes::new()));
         }
-        let (statements, mark) = node.metadata.replica.after(self.after, PAGE_BYTES);
+        let (statements, mark) = subject.replica(node).after(self.after, PAGE_BYTES);
         let page = serde_json::to_vec(&statements).expect("a statement is plain data");
-        Ok(((mark, mark != node.metadata.replica.summary().1), page.into()))
+        Ok(((mark, mark != subject.replica(node).summary().1), page.into()))
     }
 }

@@ -1,0 +1,108 @@
+//! A role as an administrator writes it, which is also how it is stored, and the claims in its filters.
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use tidings_model::{
+    SourceName,
+    filter::{Filter, query::words},
+};
+
+use super::token::{Claims, claim};
+
+/// Stands for every type, source or subscription.
+pub(super) const ANY: &str = "*";
+
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Role {
+    pub(super) advertise: Vec<String>,
+    pub(super) publish: Vec<Outlet>,
+    pub(super) subscribe: Vec<Grant>,
+    /// Durable subscriptions of others, on which it may work.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub(super) subscriptions: Vec<String>,
+    pub(super) monitor: bool,
+}
+
+/// The right to publish a type.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Outlet {
+    #[serde(rename = "type")]
+    pub(super) type_name: String,
+    /// With none, only without the name of a source.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) source: Option<SourceName>,
+}
+
+/// The right to see some of a type and its subtypes.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Grant {
+    #[serde(rename = "type")]
+    pub(super) type_name: String,
+    #[serde(default, rename = "where", skip_serializing_if = "Option::is_none")]
+    pub(super) rows: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) attributes: Option<Vec<String>>,
+}
+
+impl Role {
+    pub(crate) const MEMBERS: [&str; 5] = ["advertise", "publish", "subscribe", "subscriptions", "monitor"];
+}
+
+impl Grant {
+    /// Whether it hides nothing of the type of this name.
+    pub(super) fn is_all_of(&self, type_name: &str) -> bool {
+        names(&self.type_name, type_name) && self.rows.is_none() && self.attributes.is_none()
+    }
+
+    pub(super) fn shows(&self, attribute: &str) -> bool {
+        self.attributes.as_ref().is_none_or(|shown| shown.iter().any(|name| name == attribute))
+    }
+
+    /// The grant of a token with these claims. Lacking one that its filter uses, it has no rows.
+    pub(super) fn for_claims(self, claims: &Claims) -> Self {
+        let bind = |rows: String| replace_claims(&rows, |name| claim(claims, name).map(constant));
+        Self { rows: self.rows.map(|rows| bind(rows).unwrap_or_else(|| "false".into())), ..self }
+    }
+
+    /// Its filter with NULL for each claim, by which it can be checked.
+    pub(super) fn pattern(&self) -> Option<Result<Filter, String>> {
+        let text = replace_claims(self.rows.as_ref()?, |_| Some("NULL".into()))?;
+        Some(Filter::parse(&text).map_err(|error| error.to_string()))
+    }
+}
+
+/// Whether a name in a role stands for `name`.
+pub(super) fn names(granted: &str, name: &str) -> bool {
+    granted == ANY || granted == name
+}
+
+/// Puts a constant in the place of each `claim('name')`. The filter's own scanner finds them, so one inside text or a
+/// comment stays, and a constant is never scanned again.
+fn replace_claims(text: &str, constant: impl Fn(&str) -> Option<String>) -> Option<String> {
+    let (places, mut replaced, mut end) = (words(text, 0).collect::<Vec<_>>(), String::new(), 0);
+    for call in places.windows(4) {
+        let [function, open, name, close] = [0, 1, 2, 3].map(|nth| &text[call[nth].clone()]);
+        if function.eq_ignore_ascii_case("claim") && (open, close) == ("(", ")") && name.starts_with('\'') {
+            let constant = constant(&name[1..name.len() - 1].replace("''", "'"))?;
+            replaced.extend([&text[end..call[0].start], "(", &constant, ")"]);
+            end = call[3].end;
+        }
+    }
+    Some(replaced + &text[end..])
+}
+
+/// A claim as quoted text, which takes its type from what it meets, as a parameter does in SQL.
+fn constant(value: &Value) -> String {
+    let text = |value: &Value| value.as_str().map_or_else(|| value.to_string(), String::from);
+    let element = |value: &Value| format!("\"{}\"", text(value).replace('\\', "\\\\").replace('"', "\\\""));
+    let text = match value {
+        Value::Array(list) => {
+            format!("{{{}}}", list.iter().filter(|one| !one.is_null()).map(element).collect::<Vec<_>>().join(","))
+        }
+        other => text(other),
+    };
+    format!("'{}'", text.replace('\'', "''"))
+}
