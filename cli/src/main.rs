@@ -7,6 +7,7 @@ mod failure;
 mod filter;
 mod input;
 mod output;
+mod provider;
 mod secret;
 mod signal;
 mod table;
@@ -73,6 +74,8 @@ enum Command {
     Metadata(commands::metadata::Args),
     /// Query or update metadata with SPARQL
     Sparql(commands::sparql::Args),
+    /// Make a token from a network's secret
+    Token(commands::token::Args),
     /// List the brokers of a network, and one broker's links
     Network(commands::network::Args),
 }
@@ -95,6 +98,7 @@ impl Command {
             Self::Documents(args) => commands::documents::run(args).await,
             Self::Explain(args) => commands::explain::run(args).await,
             Self::Types(args) => commands::types::run(args).await,
+            Self::Token(args) => commands::token::run(args),
             Self::Network(args) => commands::network::run(args).await,
             Self::Sources(args) => commands::sources::run(args).await,
             Self::Metadata(args) => commands::metadata::run(args).await,

@@ -65,6 +65,8 @@ pub struct Args {
     databases: Vec<String>,
     #[command(flatten)]
     drain: DrainArgs,
+    #[command(flatten)]
+    provider: crate::provider::ProviderArgs,
 }
 
 pub async fn run(args: Args) -> Result<(), Failure> {
@@ -80,6 +82,7 @@ pub async fn run(args: Args) -> Result<(), Failure> {
     config.fanout = args.fanout;
     config.allow_origins = args.allow_origins;
     config.secret = args.secret_file.as_deref().map(secret::read).transpose()?;
+    config.jwks = args.provider.jwks();
     config.journal = args.journal.iter().map(|url| url.as_str().into()).collect();
 
     let mut signal = std::pin::pin!(shutdown_signal());
@@ -88,7 +91,7 @@ pub async fn run(args: Args) -> Result<(), Failure> {
         () = &mut signal => return Ok(()),
     };
     let broker = started.map_err(|error| match error {
-        Error::Url { .. } | Error::NoPublicUrl(_) => Failure::bad_input(error),
+        Error::Url { .. } | Error::Jwks(_) | Error::NoPublicUrl(_) => Failure::bad_input(error),
         error => error.into(),
     })?;
     tell(format_args!("listening on http://{}", broker.address()));

@@ -16,6 +16,7 @@ pub mod sources;
 pub mod sparql;
 pub mod subscribe;
 pub mod subscriptions;
+pub mod token;
 pub mod types;
 pub mod uninstall;
 pub mod views;

@@ -1,0 +1,50 @@
+//! `tidings token`: prints a token that is signed with a network's secret. It asks no broker.
+
+use std::{path::PathBuf, time::Duration};
+
+use serde_json::Value;
+use tidings_broker::Token;
+
+use crate::{Failure, output::print, secret, tell};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The file that the brokers have as their --secret-file
+    #[arg(long, value_name = "FILE", env = "TIDINGS_SECRET_FILE")]
+    secret_file: PathBuf,
+    /// Let it do everything
+    #[arg(long, env = "TIDINGS_ADMIN", value_parser = clap::builder::BoolishValueParser::new())]
+    admin: bool,
+    /// Give it this role; may be repeated
+    #[arg(long = "role", value_name = "ROLE", env = "TIDINGS_ROLE", value_delimiter = ',')]
+    roles: Vec<String>,
+    /// Give it a claim, such as sub=alice; may be repeated, and a name that is repeated makes a list
+    #[arg(long = "claim", value_name = "NAME=VALUE", env = "TIDINGS_CLAIM", value_parser = claim)]
+    claims: Vec<(String, String)>,
+    /// How long it lasts
+    #[arg(long, value_name = "TIME", env = "TIDINGS_EXPIRES", default_value = "1h", value_parser = humantime::parse_duration)]
+    expires: Duration,
+}
+
+pub fn run(Args { secret_file, admin, roles, claims, expires }: Args) -> Result<(), Failure> {
+    let mut token = Token::new(expires);
+    (token.admin, token.roles) = (admin, roles);
+    for (name, value) in claims {
+        let value = match token.claims.remove(&name) {
+            None => Value::from(value),
+            Some(Value::Array(earlier)) => earlier.into_iter().chain([Value::from(value)]).collect(),
+            Some(first) => Value::Array(vec![first, value.into()]),
+        };
+        token.claims.insert(name, value);
+    }
+    let signed = token.sign(&secret::read(&secret_file)?).map_err(Failure::bad_input)?;
+    if !token.admin && token.roles.is_empty() {
+        tell("this token allows nothing; give it --role or --admin");
+    }
+    print(format!("{}\n", signed.expose()).as_bytes())
+}
+
+fn claim(text: &str) -> Result<(String, String), &'static str> {
+    let (name, value) = text.split_once('=').filter(|(name, _)| !name.is_empty()).ok_or("write it like sub=alice")?;
+    Ok((name.into(), value.into()))
+}
