@@ -74,6 +74,8 @@ enum Command {
     Metadata(commands::metadata::Args),
     /// Query or update metadata with SPARQL
     Sparql(commands::sparql::Args),
+    /// List and manage the roles that tokens have
+    Roles(commands::roles::Args),
     /// Make a token from a network's secret
     Token(commands::token::Args),
     /// List the brokers of a network, and one broker's links
@@ -98,6 +100,7 @@ impl Command {
             Self::Documents(args) => commands::documents::run(args).await,
             Self::Explain(args) => commands::explain::run(args).await,
             Self::Types(args) => commands::types::run(args).await,
+            Self::Roles(args) => commands::roles::run(args).await,
             Self::Token(args) => commands::token::run(args),
             Self::Network(args) => commands::network::run(args).await,
             Self::Sources(args) => commands::sources::run(args).await,

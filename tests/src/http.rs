@@ -133,6 +133,14 @@ impl Response {
         std::io::read_to_string(&mut self.body)
     }
 
+    /// The rest of a body that need not be text.
+    #[track_caller]
+    pub fn bytes(&mut self) -> Vec<u8> {
+        let mut bytes = Vec::new();
+        self.body.read_to_end(&mut bytes).expect("the body arrives whole");
+        bytes
+    }
+
     /// The rest of the body, as JSON.
     #[track_caller]
     pub fn json(&mut self) -> Value {

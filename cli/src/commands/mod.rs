@@ -12,6 +12,7 @@ pub mod metadata;
 pub mod network;
 pub mod publish;
 pub mod query;
+pub mod roles;
 pub mod sources;
 pub mod sparql;
 pub mod subscribe;

@@ -1,5 +1,6 @@
 //! The whole-system tests. They are modules of one binary, so that they link once and share one PostgreSQL server.
 
+mod access;
 mod adapter;
 mod applications;
 mod broker;
