@@ -1,5 +1,6 @@
 //! The `tidings` command. Data goes to standard output, and everything else to standard error.
 
+mod api;
 mod commands;
 mod connection;
 mod database;

@@ -77,13 +77,8 @@ pub(crate) fn start(node: &Arc<Node>) -> io::Result<()> {
     Ok(())
 }
 
-/// Carries out a command at the subscription's owner.
-pub(crate) async fn call(node: &Arc<Node>, name: &str, command: Command) -> Result<(Reply, Bytes), Refusal> {
-    call_as(node, name, command, &Rights::all()).await
-}
-
-/// The same, as far as `rights` allow.
-pub(crate) async fn call_as(
+/// Carries out a command at the subscription's owner, as far as `rights` allow.
+pub(crate) async fn call(
     node: &Arc<Node>,
     name: &str,
     command: Command,

@@ -227,7 +227,7 @@ async fn call(
     let answer = tokio::select! {
         biased;
         refusal = caller.ended() => Some(Err(refusal)),
-        answer = node.stopping.run_until_cancelled(durable::call_as(&node, &name, command, &rights)) => answer,
+        answer = node.stopping.run_until_cancelled(durable::call(&node, &name, command, &rights)) => answer,
     };
     let (reply, records) = answer.ok_or_else(|| Refusal::new(RefusalCode::Unavailable, "the broker is stopping"))??;
     Ok(match reply {

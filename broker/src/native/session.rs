@@ -228,7 +228,7 @@ impl Session {
         let is_pull = matches!(command, Command::Pull { .. });
         let (node, outgoing) = (self.node.clone(), self.outgoing.clone());
         let answer = async move {
-            let frame = match durable::call_as(&node, &name, command, &rights).await {
+            let frame = match durable::call(&node, &name, command, &rights).await {
                 Ok((reply, payload)) => Frame { id, message: Response::Durable(reply), payload },
                 Err(refusal) => Frame::new(id, Response::Refused(refusal)),
             };
