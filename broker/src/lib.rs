@@ -14,6 +14,7 @@ mod advertise;
 mod catalog;
 mod claim;
 mod config;
+mod console;
 mod data_folder;
 mod delivery;
 mod demand;

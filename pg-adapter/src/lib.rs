@@ -26,6 +26,8 @@ mod row;
 
 pub use adapter::{Config, run};
 pub use database::Database;
+#[doc(hidden)]
+pub use database::{Connection, Login};
 pub use doctor::{Finding, Report, examine};
 pub use error::Error;
 pub use install::{install, uninstall};

@@ -1,5 +1,6 @@
 //! The HTTP routes. Every error is `application/problem+json`.
 
+mod console;
 mod documents;
 mod gate;
 mod metadata;
@@ -68,6 +69,7 @@ fn table() -> Vec<Route> {
         documents::routes(),
         republishers::routes(),
         roles::routes(),
+        console::routes(),
     ];
     parts.into_iter().flatten().collect()
 }

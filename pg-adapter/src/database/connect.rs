@@ -65,11 +65,7 @@ async fn to_address(settings: &Settings, host: &Host, address: Option<IpAddr>) -
         Some(address) => config.hostaddr(address).host(super::tls::server_name(&host.name, address)),
         None => config.host_path(&host.name),
     };
-    let password = settings.password(host);
-    if let Ok(password) = &password {
-        config.password(password);
-    }
-    let attempt = Attempt { settings, host, config, no_password: password.err() };
+    let attempt = Attempt { settings, host, config, password: settings.password(host) };
     let connection = attempt.negotiate().await?;
 
     let standing = "SELECT CASE WHEN pg_catalog.pg_is_in_recovery() THEN 'standby' \
@@ -85,8 +81,10 @@ async fn to_address(settings: &Settings, host: &Host, address: Option<IpAddr>) -
 struct Attempt<'a> {
     settings: &'a Settings,
     host: &'a Host,
+    /// It has no password.
     config: Config,
-    no_password: Option<String>,
+    /// Or why there is none.
+    password: Result<Vec<u8>, String>,
 }
 
 impl Attempt<'_> {
@@ -111,15 +109,33 @@ impl Attempt<'_> {
     }
 
     async fn open(&self, encrypt: bool) -> Result<Connection, Error> {
+        // The driver does not tell whether it was asked for the password, so the server is first tried without.
+        if self.settings.password_only {
+            match self.dial(self.config.clone(), encrypt).await? {
+                Ok(_) => return Err(Error::Rejected(NO_PASSWORD_ASKED.into())),
+                Err(error) if error.source().is_some_and(|cause| cause.to_string() == PASSWORD_MISSING) => {}
+                Err(error) => return Err(self.explain(error)),
+            }
+        }
         let mut config = self.config.clone();
-        let outcome = if encrypt {
+        if let Ok(password) = &self.password {
+            config.password(password);
+        }
+        self.dial(config, encrypt).await?.map_err(|error| self.explain(error))
+    }
+
+    async fn dial(
+        &self,
+        mut config: Config,
+        encrypt: bool,
+    ) -> Result<Result<Connection, tokio_postgres::Error>, Error> {
+        Ok(if encrypt {
             let tls = &self.settings.tls;
             let connector = tls.connector(&self.host.name).map_err(Error::Rejected)?;
             config.ssl_mode(SslMode::Require).ssl_negotiation(tls.negotiation).connect(connector).await.map(drive)
         } else {
             config.ssl_mode(SslMode::Disable).connect(NoTls).await.map(drive)
-        };
-        outcome.map_err(|error| self.explain(error))
+        })
     }
 
     /// The driver tells these causes apart only by their words, and reports a bad certificate as a network error.
@@ -135,9 +151,9 @@ impl Attempt<'_> {
                 other => format!("TLS failed: {other}"),
             });
         }
-        match (cause.to_string().as_str(), &self.no_password) {
+        match (cause.to_string().as_str(), &self.password) {
             ("server does not support TLS", _) => Error::Rejected(NO_TLS.into()),
-            ("password missing", Some(reason)) => {
+            (PASSWORD_MISSING, Err(reason)) => {
                 Error::Rejected(format!("the server asks for a password, but none was given and {reason}"))
             }
             _ => error.into(),
@@ -145,6 +161,9 @@ impl Attempt<'_> {
     }
 }
 
+const PASSWORD_MISSING: &str = "password missing";
+const NO_PASSWORD_ASKED: &str = "the server lets this role in from the broker's machine without a password, so the login \
+                                 would prove nothing; use a role and address for which pg_hba.conf asks for one";
 const NO_TLS: &str = "the server does not offer TLS, which sslmode asks for";
 
 /// Whether the other kind of connection would fare no better. A handshake that is cut off says nothing about that.

@@ -4,6 +4,7 @@ mod chain;
 mod connect;
 mod files;
 mod host_name;
+mod login;
 mod options;
 mod passfile;
 mod service;
@@ -18,6 +19,7 @@ use std::{fmt, str::FromStr, sync::Arc};
 use tokio_postgres::Client;
 use tokio_util::sync::CancellationToken;
 
+pub use self::login::Login;
 use self::{options::Options, settings::Settings};
 use crate::Error;
 
@@ -27,7 +29,8 @@ use crate::Error;
 pub struct Database(Arc<Settings>);
 
 /// An open connection, which ends when this is dropped.
-pub(crate) struct Connection {
+pub struct Connection {
+    /// Sends its statements.
     pub client: Client,
     /// Cancelled once the connection has ended.
     pub closed: CancellationToken,

@@ -110,6 +110,15 @@ impl Options {
         Ok(Self { values, home })
     }
 
+    /// These values alone, with no home folder to find files in.
+    pub fn only<'a>(pairs: impl IntoIterator<Item = (&'static str, &'a str)>) -> Result<Self, String> {
+        let values: BTreeMap<_, String> = pairs.into_iter().map(|(keyword, value)| (keyword, value.into())).collect();
+        for (keyword, value) in values.iter().filter(|(keyword, _)| **keyword != "password") {
+            check_shown(keyword, value)?;
+        }
+        Ok(Self { values, home: None })
+    }
+
     /// An empty value hides the variable, and then counts as none.
     pub fn text(&self, keyword: &str) -> Option<&str> {
         self.values.get(keyword).map(String::as_str).filter(|value| !value.is_empty())

@@ -50,6 +50,8 @@ pub struct Settings {
     pub timeout: Option<Duration>,
     /// Whether a primary whose transactions are read-only by default is passed over.
     pub read_write: bool,
+    /// Whether a server that does not ask for the password is refused.
+    pub password_only: bool,
     user: String,
     password: Option<String>,
     passfile: Option<PathBuf>,
@@ -89,6 +91,7 @@ impl Settings {
             tls,
             timeout: positive(&options, "connect_timeout", CONNECT_TIMEOUT_SECONDS)?.map(seconds),
             read_write: options.choice("target_session_attrs", &targets)?.unwrap_or(false),
+            password_only: false,
             user,
             password: options.text("password").map(String::from),
             passfile: options.file("passfile", ".pgpass"),

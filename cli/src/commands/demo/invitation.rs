@@ -1,4 +1,4 @@
-//! The commands that the demo offers. Each works when pasted into a shell, and none holds a password.
+//! What the demo offers to try. Each command works when pasted into a shell, and none holds a password.
 
 use std::{env, path::Path};
 
@@ -7,7 +7,7 @@ use tidings_pg_scratch::Postgres;
 use super::shop::{self, DATABASE, OWNER, TYPE};
 
 /// What to try in another terminal while the demo runs.
-pub fn invitation(server: &Postgres, broker_url: &str) -> String {
+pub fn invitation(server: &Postgres, broker_url: &str, password: &str) -> String {
     let on_path =
         env::split_paths(&env::var_os("PATH").unwrap_or_default()).any(|folder| folder.join("psql").is_file());
     let psql = if on_path { "psql".into() } else { shell_word(&server.program("psql")) };
@@ -15,8 +15,15 @@ pub fn invitation(server: &Postgres, broker_url: &str) -> String {
         format!("{psql} -h {} -p {} -U {OWNER} -d {DATABASE}", shell_word(server.socket_folder()), server.port());
     let [restock, sell] = shop::restock_and_sell(222);
     let tidings = env::current_exe().map_or("tidings".into(), |path| shell_word(&path));
+    let port = server.port();
     format!(
         r#"
+The console is at {broker_url}/
+
+To write rules there, open this address and give the password {password}, which was made up for this run:
+
+    {broker_url}/#/rules?host=127.0.0.1&port={port}&database={DATABASE}&user={OWNER}
+
 While the demo runs, try these in another terminal.
 
 Sell some coffee, and its event appears here (leave out both -c for a SQL prompt):

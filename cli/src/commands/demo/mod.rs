@@ -58,7 +58,7 @@ pub async fn run(args: Args) -> Result<(), Failure> {
 /// Runs the shop, its adapter and a subscriber, until `count` events are printed or one of the three fails.
 async fn show(server: &Postgres, broker_url: &str, count: Option<u64>) -> Result<(), Failure> {
     let shop = Shop::create(server).await?;
-    let database = server.url(shop::OWNER, shop::DATABASE).parse()?;
+    let database = shop.url.parse()?;
     let config = tidings_pg_adapter::Config::new(database, vec![broker_url.into()]);
     let adapter = tidings_pg_adapter::run(config, CancellationToken::new());
 
@@ -69,7 +69,7 @@ async fn show(server: &Postgres, broker_url: &str, count: Option<u64>) -> Result
             sleep(Duration::from_millis(20)).await;
         }
         let events = client.subscribe(shop::TYPE).filter(shop::FILTER).open().await?;
-        let invitation = invitation(server, broker_url);
+        let invitation = invitation(server, broker_url, &shop.password);
         if count.is_some() {
             tell(invitation.trim_end());
         }

@@ -22,21 +22,29 @@ const RULE: &str = include_str!("rule.sql");
 const PAUSE: Duration = Duration::from_millis(400);
 
 /// A connection to the shop's database, as its owner.
-pub struct Shop(Client);
+pub struct Shop {
+    client: Client,
+    /// The owner's. It is shown for the rule editor, so it is not the superuser's.
+    pub password: String,
+    pub url: String,
+}
 
 impl Shop {
     /// Creates the database, and in it the store, the table and the rule.
     pub async fn create(server: &Postgres) -> Result<Self> {
         server.create_role(OWNER)?;
         server.create_database(DATABASE, OWNER)?;
-        let (client, connection) = tokio_postgres::connect(&server.url(OWNER, DATABASE), NoTls).await?;
+        let password = server.sql(DATABASE, "SELECT right(gen_random_uuid()::text, 12)")?;
+        server.sql(DATABASE, &format!("ALTER ROLE {OWNER} PASSWORD '{password}'"))?;
+        let url = format!("postgresql://{OWNER}:{password}@127.0.0.1:{}/{DATABASE}", server.port());
+        let (client, connection) = tokio_postgres::connect(&url, NoTls).await?;
         tokio::spawn(connection);
         for script in [&tidings_sql::install_script(), include_str!("shop.sql"), RULE] {
             client.batch_execute(script).await.context("cannot set up the shop")?;
         }
         tell(format_args!("\nThe shop's owner, who is no superuser, wants to hear when a product runs low:\n"));
         RULE.lines().for_each(|line| tell(format!("    {line}").trim_end()));
-        Ok(Self(client))
+        Ok(Self { client, password, url })
     }
 
     /// Changes the stock in the ways that matter, saying what to expect of each. Three changes pass [`FILTER`].
@@ -72,7 +80,7 @@ impl Shop {
     }
 
     async fn change(&self, statements: &str) -> Result<()> {
-        self.0.batch_execute(statements).await.context("cannot change the shop's stock")
+        self.client.batch_execute(statements).await.context("cannot change the shop's stock")
     }
 }
 
