@@ -3,9 +3,9 @@
 use std::net::TcpStream;
 use std::os::unix::fs::PermissionsExt;
 
-use serde_json::Value;
+use serde_json::{Value, json};
 use tempfile::TempDir;
-use tidings_tests::{Process, Run, Signal, binary, eventually_blocking, tidings};
+use tidings_tests::{Process, Run, Signal, binary, eventually_blocking, http, tidings};
 
 /// The demo's temporary folder, which PostgreSQL's account can enter when the tests run as root.
 fn scratch() -> TempDir {
@@ -72,6 +72,17 @@ fn the_suggested_commands_work_as_printed() {
     let events = events.map(|line| stock(&serde_json::from_str(line.trim_start_matches("data:")).unwrap()));
     assert_eq!(events.take(3).collect::<Vec<_>>(), ["TEA114 250", "NES206 275", "NES206 222"]);
     while !table.next_line().contains("TEA114") {}
+
+    let editor = suggestion(&narration, "/#/rules");
+    let (console, place) = editor.split_once("#/rules?").unwrap();
+    assert!(http::get(console).send().text().contains("<title>Tidings"));
+    let password = narration.split("give the password ").nth(1).unwrap().split(',').next().unwrap();
+    let mut login = json!({"password": password});
+    for (name, value) in place.split('&').filter_map(|pair| pair.split_once('=')) {
+        login[name] = value.parse::<u16>().map_or(json!(value), Value::from);
+    }
+    let store = http::post(format!("{console}v1/console/rules")).json(&json!({"login": login})).send().json();
+    assert_eq!(store["rules"][0]["name"], "R1", "{store}");
     demo.signal(Signal::SIGINT);
     demo.finish().success();
 }

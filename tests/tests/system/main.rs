@@ -6,6 +6,7 @@ mod applications;
 mod broker;
 mod commands;
 mod connecting;
+mod console;
 mod demand;
 mod demo;
 mod documents;

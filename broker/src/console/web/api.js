@@ -45,7 +45,7 @@ export const post = async (path, body, signal) =>
  * @param {RequestInit} options
  * @param {string} accept
  */
-async function send(path, options, accept = "application/json") {
+export async function send(path, options, accept = "application/json") {
   const headers = new Headers({ accept });
   if (token()) headers.set("authorization", `Bearer ${token()}`);
   const response = await fetch(`v1/${path}`, { ...options, headers, cache: "no-store" }).catch(() => {
@@ -115,9 +115,12 @@ export async function follow(type, parameters, signal, take) {
       for await (const text of lines(response)) {
         const { cursor, ...line } = JSON.parse(text);
         if (signal.aborted) return;
-        // An event's cursor is not part of the event.
         if (cursor) parameters.from = cursor;
-        if (line.fatal && line.code !== "unauthorized") throw new Problem(409, line.message);
+        if (line.fatal) {
+          // If the cause is that the token has expired, this signs the user out.
+          if (session.identity?.secured) await get("whoami", signal);
+          throw new Problem(409, line.message);
+        }
         take(line);
       }
     } catch (error) {

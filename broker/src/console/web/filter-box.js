@@ -1,6 +1,6 @@
 // A field for a filter, which has the broker check it as it is typed, and underlines the mistake.
 
-import { Problem, get, pause, post, route } from "./api.js";
+import { Problem, pause, post, route, send } from "./api.js";
 import { fill, h } from "./dom.js";
 import { session } from "./session.js";
 import { input, newId } from "./widgets.js";
@@ -53,9 +53,11 @@ export function filterBox(text, type, signal) {
  */
 async function mistakeIn(filter, type, signal) {
   if (session.identity?.admin) return (await post(route`types/${type}/check`, { filter }, signal)).detail;
-  // Explaining costs more, but it refuses just what this token's subscription would.
+  // A subscription that ends at once costs more, but it is checked against just what this token may see.
   try {
-    await get(route`types/${type}/explain?filter=${filter}`, signal);
+    await send(route`types/${type}/events?until=now&filter=${filter}`, { signal }, "application/x-ndjson").then(
+      (answer) => answer.text(),
+    );
     return null;
   } catch (error) {
     if (error instanceof Problem && [400, 403].includes(error.status)) return error.message;

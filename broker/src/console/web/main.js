@@ -21,8 +21,8 @@ const PAGES = [
   { id: "rules", title: "Rules", show: rules, admin: true, outline: "M13 3L5 14h6l-1 7 9-11h-6z" },
   { id: "tail", title: "Live tail", show: tail, outline: "M3 12h4l3-7 4 14 3-7h4" },
   { id: "subscriptions", title: "Subscriptions", show: subscriptions, outline: "M4 13l3-8h10l3 8v6H4zh5l1 2h4l1-2h5" },
-  { id: "views", title: "Views", show: views, outline: "M4 5h16v14H4zM4 10h16M10 10v9" },
-  { id: "documents", title: "Documents", show: documents, outline: "M6 3h8l4 4v14H6zM9 12h6M9 16h6" },
+  { id: "views", title: "Views", show: views, admin: true, outline: "M4 5h16v14H4zM4 10h16M10 10v9" },
+  { id: "documents", title: "Documents", show: documents, admin: true, outline: "M6 3h8l4 4v14H6zM9 12h6M9 16h6" },
   {
     id: "network",
     title: "Network",

@@ -1,13 +1,26 @@
 // The brokers, and the way that a type's events take to this one.
 
 /** @import { EventType, Explanation, Network, Visit } from "../shapes.js" */
-import { get, route } from "../api.js";
+import { Problem, get, route } from "../api.js";
 import { fill, h } from "../dom.js";
 import { filterBox } from "../filter-box.js";
 import { address, count } from "../format.js";
 import { map } from "../pictures/map.js";
 import { session } from "../session.js";
-import { attempt, badge, card, empty, field, form, heading, living, muted, select, table } from "../widgets.js";
+import {
+  attempt,
+  badge,
+  card,
+  empty,
+  failure,
+  field,
+  form,
+  heading,
+  living,
+  muted,
+  select,
+  table,
+} from "../widgets.js";
 
 /** @param {Visit} visit */
 export async function network({ root, path, query, signal }) {
@@ -19,11 +32,16 @@ export async function network({ root, path, query, signal }) {
   let asked = { type: chosen.value, filter: filter.box.value };
 
   const { element, refresh } = living(signal, async () => {
-    /** @type {[Network | null, Explanation | null]} */
-    const [members, plan] = await Promise.all([
+    /** @type {[Network | null, Explanation | Problem | null]} */
+    const [members, answer] = await Promise.all([
       session.identity?.admin ? get("network", signal) : null,
-      asked.type ? get(route`types/${asked.type}/explain?filter=${asked.filter}`, signal) : null,
+      asked.type ? get(route`types/${asked.type}/explain?filter=${asked.filter}`, signal).catch(refusal) : null,
     ]);
+    const plan = answer instanceof Problem ? null : answer;
+    const without =
+      answer instanceof Problem
+        ? h("div", { class: "notes" }, failure(answer))
+        : empty("No type to trace", "Routes appear here once there is a type to read.");
     const key = h(
       "ul",
       { class: "legend bare" },
@@ -34,9 +52,7 @@ export async function network({ root, path, query, signal }) {
     const lone = members?.brokers.length === 1;
     return [
       members && card("Map", [map(members, plan, root.clientWidth), lone && alone], !lone && key),
-      plan
-        ? routes(asked.type, plan)
-        : card("Routes", empty("No type to trace", "Routes appear here once there is a type to read.")),
+      plan ? routes(asked.type, plan) : card("Routes", without),
       members ? card("Brokers", brokers(members)) : muted("Only an administrator sees the brokers themselves."),
     ];
   });
@@ -54,6 +70,15 @@ export async function network({ root, path, query, signal }) {
     types.length > 0 && form(explain, { class: "card padded toolbar" }, field("Type", chosen), filter.element, go),
     element,
   );
+}
+
+/**
+ * A type that cannot be explained must not take the map away.
+ * @param {unknown} error
+ */
+function refusal(error) {
+  if (error instanceof Problem && error.status > 0) return error;
+  throw error;
 }
 
 /**

@@ -9,6 +9,7 @@ import { badge, button, card, code, dialog, empty, failure, muted, note, table }
 
 const [MOST_ROWS, MOST_COLUMNS, MOST_CHARACTERS] = [200, 30, 120];
 const DRAW_MILLISECONDS = 150;
+const NATURAL = new Intl.Collator("en", { numeric: true });
 
 /** @param {number} minutes */
 export const ago = (minutes) => new Date(Date.now() - minutes * 60_000).toISOString();
@@ -70,7 +71,8 @@ export function results(title, type, parameters, signal, nothing) {
   function draw() {
     timer = 0;
     const names = type.attributes.slice(0, MOST_COLUMNS).map(({ name }) => name);
-    const drawn = [...rows].map(([key, event]) => {
+    const ordered = keyed ? [...rows].sort(([a], [b]) => NATURAL.compare(a, b)) : [...rows].reverse();
+    const drawn = ordered.map(([key, event]) => {
       const origin = keyed ? [] : [[event.source, event.retracts && [" ", badge(`retracts ${event.retracts}`)]]];
       const open = button(moment(event.time), () => inspect(event), { class: "link", title: "Show the whole event" });
       return { key, cells: [open, ...origin, ...names.map((name) => value(event.data?.[name]))] };
@@ -82,7 +84,7 @@ export function results(title, type, parameters, signal, nothing) {
       : `The newest ${MOST_ROWS} are shown.`;
     const body = [
       h("div", { class: "notes" }, trouble, warning && note("warn", warning)),
-      drawn.length > 0 ? table(columns, keyed ? drawn : drawn.reverse()) : !trouble && nothing(),
+      drawn.length > 0 ? table(columns, drawn) : !trouble && nothing(),
       overflowed && h("p", { class: "foot" }, limit),
     ];
     const total = keyed

@@ -104,7 +104,7 @@ function boxes({ sources, types, views, documents, subscriptions, inputs }, stor
       kind: "subscription",
       name,
       state: dead > 0 && state === "active" ? "broken" : state,
-      detail: dead > 0 ? `${count(dead)} dead` : `${short(pending)} due`,
+      detail: dead > 0 ? `${count(dead)} dead` : `${short(pending)} pending`,
       href: address(["subscriptions", name]),
     })),
   ];
@@ -146,9 +146,12 @@ function arrange(all) {
   const used = columns.filter((column) => column.length > 0);
   used.forEach((column, place) => {
     for (const box of column) box.column = place;
-    stack(column, feeders);
   });
-  stack(used[0] ?? [], (box) => used[1]?.filter(({ from }) => from.includes(box.id)) ?? []);
+  // Sweeping to and fro undoes most crossings.
+  const fed = (/** @type {Placed} */ box) => used[box.column + 1]?.filter(({ from }) => from.includes(box.id)) ?? [];
+  for (const column of used) stack(column, feeders);
+  for (const column of used.toReversed().slice(1)) stack(column, fed);
+  for (const column of used) stack(column, feeders);
   return used;
 }
 

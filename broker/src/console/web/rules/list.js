@@ -121,7 +121,7 @@ function ruleRow({ name, state, problem, fix, relation, event, condition, watch,
   const remove = () => commit({ drop_rule: name }, `Removed ${name}.`, { title: `Remove the rule ${name}?`, text });
   const explain = () => dialog(`What is wrong with ${name}`, [h("p", {}, problem), fix && code(fix)]);
   const cells = [
-    h("a", { href: address(["rules", "rule", name]), title: "Edit" }, name),
+    h("span", { class: "strong" }, name),
     [badge(state), problem && button("Why?", explain, { class: "link under" })],
     h("code", {}, relation),
     [
@@ -132,6 +132,7 @@ function ruleRow({ name, state, problem, fix, relation, event, condition, watch,
       ? notifications.map(({ type }) => h("div", {}, link("tail", type)))
       : muted("Only an action"),
     [
+      h("a", { class: "button small", href: address(["rules", "rule", name]), "aria-label": `Edit ${name}` }, "Edit"),
       button(verb, toggle, { class: "small", name: "toggle", "aria-label": `${verb} ${name}` }),
       button("Remove", remove, { class: "small", name: "remove", "aria-label": `Remove ${name}` }),
     ],
@@ -147,11 +148,14 @@ function typeRow({ name, attributes, key, inferred, extends: parent }, commit) {
   const text = "It is withdrawn from the brokers. Its events can be read until they expire.";
   const remove = () => commit({ drop_type: name }, `Removed ${name}.`, { title: `Remove the type ${name}?`, text });
   const cells = [
-    h("a", { href: address(["rules", "type", name]), title: "Edit" }, name),
+    h("span", { class: "strong" }, name),
     h("code", { class: "wraps" }, clipped(attributes, 200)),
     key?.length ? h("code", {}, key.join(", ")) : muted("none"),
     [inferred ? "Inferred" : "Declared", parent && `, extends ${parent}`],
-    button("Remove", remove, { class: "small", name: "remove", "aria-label": `Remove ${name}` }),
+    [
+      h("a", { class: "button small", href: address(["rules", "type", name]), "aria-label": `Edit ${name}` }, "Edit"),
+      button("Remove", remove, { class: "small", name: "remove", "aria-label": `Remove ${name}` }),
+    ],
   ];
   return { key: name, cells };
 }

@@ -161,7 +161,7 @@ function taken(fields, { rules }) {
   const other = rules.find(
     (rule) => rule.name === name || (watching && rule.watch && rule.relation === fields.get("relation")),
   );
-  return other && `This would replace the rule ${other.name}. Edit that one, or name this one under More options.`;
+  return other && `This would replace the rule ${other.name}. Edit that one, or give this one another name.`;
 }
 
 /**
@@ -196,16 +196,15 @@ function eventFields(rule) {
 
 /** @param {Rule | undefined} rule */
 function firing(rule) {
-  /** @type {[string, string][][]} */
-  const [timings = [], failures = []] = [
-    [
-      ["before", "Before the events"],
-      ["after", "After the events"],
-    ],
-    [
-      ["abort", "Fail the write"],
-      ["skip", "Skip it, and record the error"],
-    ],
+  /** @type {[string, string][]} */
+  const timings = [
+    ["before", "Before the events"],
+    ["after", "After the events"],
+  ];
+  /** @type {[string, string][]} */
+  const failures = [
+    ["abort", "Fail the write"],
+    ["skip", "Skip it, and record the error"],
   ];
   const during = input("active_during", rule?.active_during, {
     class: "mono",

@@ -9,7 +9,7 @@ import { editor } from "./trial.js";
 
 /** @param {StoredType | undefined} type */
 export const keyField = (type) =>
-  field("Key", input("key", type?.key?.join(", "), { class: "mono" }), "Optional. Attributes, with commas between.");
+  field("Key", input("key", type?.key?.join(", "), { class: "mono" }), "Optional, such as id or a, b.");
 
 /**
  * @param {Store} store
@@ -18,7 +18,7 @@ export const keyField = (type) =>
  */
 export function refinements(store, type, wrap = (snapshot) => snapshot) {
   const others = store.types.filter((other) => other !== type).map(({ name }) => name);
-  const publishes = input("publishes", type?.publishes, { class: "mono", placeholder: "region = 'EU'" });
+  const publishes = textarea("publishes", type?.publishes, "region = 'EU'", 1);
   const snapshot = textarea("snapshot", type?.snapshot, "SELECT id, total FROM orders");
   return [
     h(
