@@ -165,7 +165,7 @@ function stack(column, neighbours) {
     return { box, wish: levels.length > 0 ? levels.reduce((a, b) => a + b) / levels.length : Number.MAX_VALUE };
   });
   let floor = SPACE / 2;
-  for (const { box, wish } of wishes.sort((a, b) => a.wish - b.wish)) {
+  for (const { box, wish } of wishes.sort((a, b) => a.wish - b.wish || a.box.y - b.box.y)) {
     const half = (box.kind ? HEIGHT : PASSAGE) / 2;
     box.y = Math.max(floor + half, wish === Number.MAX_VALUE ? 0 : wish);
     floor = box.y + half + SPACE;
@@ -184,7 +184,7 @@ function draw({ id, kind, name = "", detail, state, href, y }, x, width) {
     { href, class: `box ${kind}`, transform: `translate(${x} ${y - HEIGHT / 2})`, "data-key": id },
     svg("title", {}, `${name}: ${caption}`),
     svg("rect", { width, height: HEIGHT, rx: 8 }),
-    svg("text", { x: 12, y: 20, class: "name" }, clipped(name, Math.floor((width - 34) / 8))),
+    svg("text", { x: 12, y: 20, class: "name" }, clipped(name, Math.floor((width - (state ? 34 : 16)) / 8))),
     svg("text", { x: 12, y: 36 }, clipped(caption, Math.floor((width - 16) / 6))),
     state && svg("circle", { class: tone(state), cx: width - 13, cy: 15, r: 4 }),
   );

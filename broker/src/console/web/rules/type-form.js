@@ -9,7 +9,7 @@ import { editor } from "./trial.js";
 
 /** @param {StoredType | undefined} type */
 export const keyField = (type) =>
-  field("Key", input("key", type?.key?.join(", "), { class: "mono" }), "Optional, such as id or a, b.");
+  field("Key", input("key", type?.key?.join(", "), { class: "mono" }), "Optional. Separate several by commas.");
 
 /**
  * @param {Store} store
