@@ -11,9 +11,10 @@ use tokio_postgres::{Client, Row, error::SqlState};
 
 use super::change::Change;
 
-/// Writers queue behind a change that waits for their table, so it does not wait long.
+/// Writers queue behind a change that waits for their table, so it does not wait long. The planner overrates the
+/// store's views, and would spend seconds compiling a query of them.
 const BEGIN: &str = "BEGIN; SET LOCAL lock_timeout = '2s'; SET LOCAL statement_timeout = '15s'; \
-                     SET LOCAL idle_in_transaction_session_timeout = '15s'";
+                     SET LOCAL idle_in_transaction_session_timeout = '15s'; SET LOCAL jit = off";
 const PATIENCE: Duration = Duration::from_secs(45);
 static CONNECTIONS: Semaphore = Semaphore::const_new(8);
 
@@ -57,10 +58,13 @@ pub(crate) async fn edit(Editing { login, change, commit }: Editing) -> Result<V
     };
     let work = async {
         let connection = login.connect().await.map_err(|error| invalid(format!("cannot log in: {error}")))?;
-        match change.as_ref().zip(sql) {
+        let answer = match change.as_ref().zip(sql) {
             Some((change, sql)) => apply(&connection.client, change, sql, commit).await,
             None => store(&connection.client).await,
-        }
+        };
+        // This rolls back a transaction that is still open.
+        connection.close().await;
+        answer
     };
     let late = |_| unavailable("the database did not answer in time; list the rules to see whether it took a change");
     timeout(PATIENCE, work).await.map_err(late)?

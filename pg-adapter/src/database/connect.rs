@@ -184,5 +184,5 @@ where
         }
         end.cancel();
     });
-    Connection { client, closed }
+    Connection { ends: closed.clone().drop_guard(), client, closed }
 }

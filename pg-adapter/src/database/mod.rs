@@ -17,7 +17,7 @@ mod verifier;
 use std::{fmt, str::FromStr, sync::Arc};
 
 use tokio_postgres::Client;
-use tokio_util::sync::CancellationToken;
+use tokio_util::sync::{CancellationToken, DropGuard};
 
 pub use self::login::Login;
 use self::{options::Options, settings::Settings};
@@ -30,6 +30,8 @@ pub struct Database(Arc<Settings>);
 
 /// An open connection, which ends when this is dropped.
 pub struct Connection {
+    /// Closes the socket at once. Left to itself, the driver would first wait for every answer that is still due.
+    ends: DropGuard,
     /// Sends its statements.
     pub client: Client,
     /// Cancelled once the connection has ended.
@@ -56,19 +58,19 @@ impl Database {
 }
 
 impl Connection {
+    /// Takes leave of the server, which would otherwise log a broken connection.
+    pub async fn close(self) {
+        let Self { ends: _ends, client, closed } = self;
+        drop(client);
+        closed.cancelled().await;
+    }
+
     /// The one value of a query. The simple protocol prepares nothing, so it suits every pooler.
     async fn ask(&self, query: &str) -> Result<Option<String>, Error> {
         Ok(self.client.simple_query(query).await?.iter().find_map(|message| match message {
             tokio_postgres::SimpleQueryMessage::Row(row) => row.try_get(0).ok()?.map(String::from),
             _ => None,
         }))
-    }
-}
-
-impl Drop for Connection {
-    /// Closes the socket at once. Left to itself, the driver would first wait for every answer that is still due.
-    fn drop(&mut self) {
-        self.closed.cancel();
     }
 }
 
