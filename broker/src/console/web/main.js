@@ -63,10 +63,8 @@ async function show() {
 
 async function identify() {
   try {
-    const identity = await get("whoami");
-    return { ...identity, admin: identity.admin || !identity.secured };
+    return await get("whoami");
   } catch (error) {
-    if (error instanceof Problem && error.status === 404) return { secured: false, admin: true };
     if (!(error instanceof Problem && error.status === 401)) throw error;
     if (token()) signOut(error.message);
     return null;

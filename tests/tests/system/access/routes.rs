@@ -47,6 +47,11 @@ const ROWS: &[Row] = &[
     Row("GET /v1/types/{type}/events", "Order?from=start&until=now", "", READER, 200),
     Row("POST /v1/types/{type}/subscribe", "Order?from=start&until=now", "total > 0", READER, 200),
     Row("GET /v1/types/{type}/explain", "Order", "", Role("auditor"), 200),
+    Row("GET /", "", "", Nothing, 200),
+    Row("GET /console/{file}", "main.js", "", Nothing, 200),
+    Row("GET /v1/console/overview", "", "", Admin, 200),
+    Row("POST /v1/console/rules", "", r#"{"login":LOGIN}"#, Admin, 200),
+    Row("POST /v1/types/{type}/check", "Order", r#"{"filter":"total > 0"}"#, Admin, 200),
     Row("POST /v1/query", "", r#"{"query":"SELECT * FROM Order [LATEST]"}"#, READER, 200),
     Row("PUT /v1/subscriptions/{name}", "mine", RELAY, READER, 201),
     Row("GET /v1/subscriptions", "", "", Token, 200),
@@ -136,14 +141,17 @@ impl Trial {
     }
 }
 
-#[test]
-fn only_a_sufficient_token_passes_each_route_and_nothing_leaks() {
+#[tokio::test(flavor = "multi_thread")]
+async fn only_a_sufficient_token_passes_each_route_and_nothing_leaks() {
+    let database = tidings_tests::Database::installed().await;
+    let login = crate::console::login(&database).to_string();
     let mut trial = Trial::new();
     for &Row(route, rest, body, takes, success) in ROWS {
         let (method, template) = route.split_once(' ').unwrap();
         let (name, query) = rest.split_at(rest.find('?').unwrap_or(rest.len()));
         let path = template.replace("{name}", name).replace("{type}", name).replace("{key}", "1");
         let path = path.replace("{file}", name) + query;
+        let body = body.replace("LOGIN", &login);
         let send = |token: &str| {
             let (request, body) =
                 (trial.shop.ask(token, method, &path), body.replace("BROKER", &trial.shop.broker.url()));

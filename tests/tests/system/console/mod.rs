@@ -18,7 +18,7 @@ async fn shop() -> Database {
 }
 
 /// The owner's login to the rule editor.
-fn login(database: &Database) -> Value {
+pub(crate) fn login(database: &Database) -> Value {
     let server = database.server();
     json!({
         "host": "127.0.0.1", "port": server.port(), "database": database.name(),
