@@ -110,7 +110,7 @@ async fn editing_changes_only_what_the_user_changed() {
           on_error => 'skip', retracts => true, publishes => 'id > 0', snapshot => 'SELECT id FROM orders',
           action => 'SELECT 1', action_timing => 'after', on_replica => true, active_during => '[2020-01-01,)');
         INSERT INTO tidings.notification_types (name, attributes) VALUES ('A', 'n int'), ('B', 'n int');
-        INSERT INTO tidings.rules (name, relation, event) VALUES ('two', 'orders', 'AFTER INSERT');
+        INSERT INTO tidings.rules (name, relation, event, condition) VALUES ('two', 'orders', 'AFTER INSERT', 'total > 1');
         INSERT INTO tidings.rule_notifications VALUES ('two', 'A', 'SELECT 1234'), ('two', 'B', 'SELECT 2')";
     database.execute(rules).await;
     let before = database.rows(STORE).await.concat();
@@ -123,6 +123,17 @@ async fn editing_changes_only_what_the_user_changed() {
         save(&mut browser);
     }
     assert_eq!(database.rows(STORE).await.concat(), before.replace("SELECT 1234", "SELECT 5678"));
+
+    database.execute("ALTER TABLE orders RENAME total TO amount").await;
+    browser.click("[aria-label='Edit two']");
+    browser.type_into("[name=condition]", "total > 2");
+    browser.click("[name=check]");
+    browser.click("#outcome .link");
+    save(&mut browser);
+    assert_eq!(
+        database.rows("SELECT condition LIKE '%amount > %1%' FROM tidings.rules WHERE name = 'two'").await,
+        ["t"]
+    );
 
     browser.click("#new-rule");
     browser.type_into("[name=type]", "two");

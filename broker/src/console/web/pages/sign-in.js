@@ -27,7 +27,7 @@ export function signIn(root, proceed) {
       field("Token", given, "It is kept in this tab until you close it or sign out."),
       h("button", { class: "primary" }, "Sign in"),
     ),
-    h("p", { class: "muted" }, "Get one from your identity provider, or make one where the network's secret is:"),
+    h("p", { class: "muted" }, "Get one from your identity provider, or from the network's secret:"),
     code("tidings token --secret-file secret --admin"),
   );
   given.focus();

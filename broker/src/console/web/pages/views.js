@@ -57,7 +57,7 @@ function list(all) {
   });
   const none = empty(
     "No views to show",
-    "A view is a stored query. Its results are a type that anybody can subscribe to.",
+    "A view is a stored query. Its results are a type, which is subscribed to like any other.",
     code("tidings views create Spent \\\n  'SELECT customer, sum(total) FROM Order [LATEST] GROUP BY customer'"),
   );
   return h(

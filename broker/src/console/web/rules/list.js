@@ -122,7 +122,7 @@ function ruleRow({ name, state, problem, fix, relation, event, condition, watch,
   const explain = () => dialog(`What is wrong with ${name}`, [h("p", {}, problem), fix && code(fix)]);
   const cells = [
     h("span", { class: "strong" }, name),
-    [badge(state), problem && button("Why?", explain, { class: "link under" })],
+    [badge(state), problem && h("div", {}, button("Why?", explain, { class: "link" }))],
     h("code", {}, relation),
     [
       h("span", { class: "wraps" }, watch ? "On every change" : event),
