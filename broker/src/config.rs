@@ -8,7 +8,9 @@ use std::{
 
 use tidings_model::Secret;
 
-use crate::{Jwks, Origin};
+use crate::{Error, Jwks, Origin};
+
+const MAX_BODY_BYTES: usize = 64 << 20;
 
 /// What a [`Broker`](crate::Broker) starts with. Make one with [`Config::new`], then set its fields.
 #[derive(Clone, Debug)]
@@ -41,6 +43,53 @@ pub struct Config {
     pub secret: Option<Secret>,
     /// The identity provider whose tokens it takes. By default none.
     pub jwks: Option<Jwks>,
+    /// It may listen beyond loopback though it takes no tokens. By default it refuses to.
+    pub insecure: bool,
+    /// Further host names by which HTTP clients reach it, if it has neither tokens nor TLS.
+    pub allow_hosts: Vec<String>,
+    /// With these its port speaks TLS only. They are read again when they change.
+    pub tls: Option<TlsFiles>,
+    /// A PEM file of the authorities that sign other brokers' certificates; by default the system's.
+    pub ca: Option<PathBuf>,
+    /// What clients may take.
+    pub limits: Limits,
+}
+
+/// A broker's certificate and key, as PEM files. They may be one file.
+#[derive(Clone, Debug)]
+pub struct TlsFiles {
+    /// Its certificate, followed by any intermediate ones.
+    pub certificate: PathBuf,
+    /// The private key, without a passphrase.
+    pub key: PathBuf,
+}
+
+/// Bounds on what clients may take of a broker.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct Limits {
+    /// Connections with a request, a stream or a native session. By default what the limit of open files allows.
+    pub connections: Option<usize>,
+    /// Open subscriptions; by default 2,000,000.
+    pub subscriptions: usize,
+    /// Subscriptions and queries on one connection; by default 1,048,576.
+    pub connection_subscriptions: usize,
+    /// An HTTP body; by default and at most 64 MiB.
+    pub body_bytes: usize,
+    /// The time for a TLS handshake, for a request's headers, and for a pause in its body; by default 30 seconds.
+    pub request_timeout: Duration,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self {
+            connections: None,
+            subscriptions: 2_000_000,
+            connection_subscriptions: 1 << 20,
+            body_bytes: MAX_BODY_BYTES,
+            request_timeout: Duration::from_secs(30),
+        }
+    }
 }
 
 impl Config {
@@ -60,6 +109,46 @@ impl Config {
             journal: Vec::new(),
             secret: None,
             jwks: None,
+            insecure: false,
+            allow_hosts: Vec::new(),
+            tls: None,
+            ca: None,
+            limits: Limits::default(),
         }
+    }
+
+    pub(crate) fn takes_tokens(&self) -> bool {
+        self.secret.is_some() || self.jwks.is_some()
+    }
+
+    pub(crate) fn scheme(&self) -> &'static str {
+        if self.tls.is_some() { "https" } else { "http" }
+    }
+
+    /// Refuses settings that are unsafe or cannot work, and warns of those that are risky.
+    pub(crate) fn check(&self) -> Result<(), Error> {
+        let (listen, limits) = (self.listen, &self.limits);
+        let require = |holds: bool, otherwise: &str| if holds { Ok(()) } else { Err(Error::Setting(otherwise.into())) };
+        require((1 << 10..=MAX_BODY_BYTES).contains(&limits.body_bytes), "--max-body must be from 1KiB to 64MiB")?;
+        let timeouts = Duration::from_millis(100)..=Duration::from_hours(24);
+        require(timeouts.contains(&limits.request_timeout), "--request-timeout must be from 100ms to 24h")?;
+        let is_name = |host: &String| host.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte));
+        require(self.allow_hosts.iter().all(is_name), "--allow-host takes a name alone, such as events.example.com")?;
+        let may_join = self.join.is_empty() || self.secret.is_some() || self.jwks.is_none();
+        require(may_join, "--join with --jwks needs --secret-file, by which brokers know each other")?;
+        match (listen.ip().to_canonical().is_loopback(), self.takes_tokens()) {
+            (false, false) if !self.insecure => {
+                return Err(Error::Setting(format!(
+                    "without a secret, whoever can reach {listen} could read and change everything; give \
+                     --secret-file or --jwks, listen on 127.0.0.1, or accept that with --insecure"
+                )));
+            }
+            (false, false) => tracing::warn!("whoever can reach {listen} can read and change everything"),
+            (false, true) if self.tls.is_none() => {
+                tracing::warn!("tokens and events reach {listen} unencrypted; give --tls-cert, unless a proxy has TLS");
+            }
+            _ => {}
+        }
+        Ok(())
     }
 }

@@ -42,6 +42,9 @@ pub enum Error {
         /// What is wrong.
         cause: String,
     },
+    /// A setting, or a file that it names, cannot be used.
+    #[error("{0}")]
+    Setting(String),
     /// It has other brokers to find, and cannot tell them where it is.
     #[error("other brokers cannot dial {0}; say where they reach this one with --public-url")]
     NoPublicUrl(SocketAddr),

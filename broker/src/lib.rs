@@ -47,7 +47,7 @@ mod succession;
 mod views;
 
 pub use access::{Jwks, Token};
-pub use config::Config;
+pub use config::{Config, Limits, TlsFiles};
 pub use error::Error;
 pub use http::{Origin, OriginError};
 pub use server::Broker;

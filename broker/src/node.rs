@@ -3,10 +3,11 @@
 use std::sync::Arc;
 
 use tidings_model::{Refusal, RefusalCode};
+use tokio::sync::Semaphore;
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
 use crate::{
-    Config, Error,
+    Config, Error, Limits,
     access::Access,
     catalog::{Catalog, Draft},
     claim::Claims,
@@ -48,6 +49,9 @@ pub(crate) struct Node {
     pub(crate) metadata: Metadata,
     pub(crate) views: Views,
     pub(crate) republishers: Republishers,
+    pub(crate) limits: Limits,
+    /// One for each further subscription that clients may open.
+    pub(crate) vacancies: Arc<Semaphore>,
     pub(crate) live: Live,
     pub(crate) trees: Trees,
     pub(crate) network: Network,
@@ -83,6 +87,8 @@ impl Node {
             metadata: Metadata::default(),
             views: Views::default(),
             republishers: Republishers::default(),
+            limits: config.limits,
+            vacancies: Arc::new(Semaphore::new(config.limits.subscriptions.min(Semaphore::MAX_PERMITS))),
             live: Live::default(),
             trees: Trees::default(),
             network: Network::open(config, folder.name.clone())?,

@@ -1,43 +1,36 @@
-//! Starting a broker, accepting its connections, and stopping it.
+//! Starting a broker and stopping it.
 
-use std::{io::Write, net::SocketAddr, sync::Arc, time::Duration};
+mod certificate;
+mod door;
+mod seats;
 
-use axum::Router;
-use hyper::{
-    server::conn::http1,
-    service::{Service, service_fn},
-};
-use hyper_util::{
-    rt::{TokioIo, TokioTimer},
-    service::TowerToHyperService,
-};
-use tokio::{
-    net::{TcpListener, TcpStream},
-    sync::{OwnedSemaphorePermit, Semaphore},
-};
+use std::{net::SocketAddr, sync::Arc};
+
+use tidings_client::Options;
+use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
 
+pub(crate) use self::seats::Seat;
+use self::{certificate::Certificate, door::Door, seats::Seats};
 use crate::{
-    Config, Error, delivery, demand, descriptors, durable, holds, http, intake, journal, network, node::Node,
-    retention, views,
+    Config, Error, delivery, demand, durable, holds, http, intake, journal, network, node::Node, retention, views,
 };
-
-/// How long a connection may take over a request's headers, or stay idle between requests.
-const HEADER_TIMEOUT: Duration = Duration::from_secs(30);
-/// How long requests under way may take once the broker is stopping.
-const GRACE: Duration = Duration::from_secs(2);
 
 /// A running broker. Dropping it stops it too, but without waiting.
 pub struct Broker {
     node: Arc<Node>,
+    door: Arc<Door>,
     address: SocketAddr,
+    scheme: &'static str,
 }
 
 impl Broker {
     /// Takes the data folder, recovers its logs and starts to serve. If it has other brokers to find, it first
     /// looks for them for up to 3 seconds. With a journal it waits for RabbitMQ, and rebuilds an empty folder.
     pub async fn start(config: Config) -> Result<Self, Error> {
-        let most_connections = descriptors::connection_limit();
+        config.check()?;
+        let certificate = config.tls.as_ref().map(Certificate::load).transpose()?;
+        let (seats, scheme) = (Seats::new(config.limits), config.scheme());
         let (opening, cancelled) = (config.clone(), CancellationToken::new());
         let _cancels = cancelled.clone().drop_guard();
         let node = tokio::task::spawn_blocking(move || Node::open(&opening, &cancelled)).await;
@@ -58,11 +51,15 @@ impl Broker {
         node.tasks.spawn(delivery::route(node.clone()));
         node.tasks.spawn(node.stopping.clone().run_until_cancelled_owned(holds::register(node.clone())));
         node.tasks.spawn(node.stopping.clone().run_until_cancelled_owned(demand::register(node.clone())));
-        let routes = http::routes(node.clone(), &config.allow_origins);
+        let routes = http::routes(node.clone(), &config);
         node.tasks.spawn(journal::run(node.clone(), config.data.clone()));
         node.tasks.spawn(retention::run(node.clone(), config));
-        node.tasks.spawn(accept(node.clone(), routes, listener, most_connections));
-        let broker = Self { node, address };
+        if let Some(certificate) = certificate.clone() {
+            node.tasks.spawn(node.stopping.clone().run_until_cancelled_owned(certificate.watch()));
+        }
+        let door = Arc::new(Door { node: node.clone(), routes, seats, tls: certificate.map(Certificate::acceptor) });
+        node.tasks.spawn(door.clone().accept(listener));
+        let broker = Self { node, door, address, scheme };
         match broker.node.network.settled().await {
             Ok(()) => Ok(broker),
             Err(error) => broker.shutdown().await.and(Err(error)),
@@ -72,6 +69,21 @@ impl Broker {
     /// Where it listens.
     pub fn address(&self) -> SocketAddr {
         self.address
+    }
+
+    /// Where it listens, as a URL.
+    pub fn url(&self) -> String {
+        format!("{}://{}", self.scheme, self.address)
+    }
+
+    /// With these a client or an adapter in this process reaches it directly, as an administrator.
+    pub fn client_options(&self) -> Options {
+        // Options that outlive the broker must not keep its data folder locked.
+        let door = Arc::downgrade(&self.door);
+        self.own_token().into_iter().fold(Options::new(), Options::token).in_process(move || match door.upgrade() {
+            Some(door) => door.open_in_process(),
+            None => Box::new(tokio::io::empty()),
+        })
     }
 
     /// Its name.
@@ -110,51 +122,5 @@ impl Drop for Broker {
     fn drop(&mut self) {
         self.node.stopping.cancel();
         self.node.disk.store.journal().inspect(|journal| journal.hurry());
-    }
-}
-
-async fn accept(node: Arc<Node>, routes: Router, listener: TcpListener, most_connections: usize) {
-    let seats = Arc::new(Semaphore::new(most_connections));
-    while let Some(accepted) = node.stopping.run_until_cancelled(listener.accept()).await {
-        match accepted {
-            Ok((socket, _)) => match seats.clone().try_acquire_owned() {
-                Ok(seat) => drop(node.tasks.spawn(serve(node.clone(), routes.clone(), socket, seat))),
-                Err(_) => turn_away(socket, most_connections),
-            },
-            Err(error) => {
-                // Out of descriptors, most likely. Trying again at once would only spin.
-                tracing::warn!("cannot accept a connection: {error}");
-                tokio::time::sleep(Duration::from_millis(200)).await;
-            }
-        }
-    }
-}
-
-/// Answers without waiting for the request, so that the descriptor is free at once.
-fn turn_away(socket: TcpStream, most_connections: usize) {
-    let detail = format!("the broker has its most connections, {most_connections}; raise its limit of open files");
-    let body = serde_json::json!({"status": 503, "code": "unavailable", "detail": detail});
-    let head = "HTTP/1.1 503 Service Unavailable\r\ncontent-type: application/problem+json\r\nconnection: close";
-    let answer = format!("{head}\r\ncontent-length: {}\r\n\r\n{body}", body.to_string().len());
-    let _ = socket.into_std().and_then(|mut socket| socket.write_all(answer.as_bytes()));
-}
-
-async fn serve(node: Arc<Node>, routes: Router, socket: TcpStream, seat: OwnedSemaphorePermit) {
-    let (routes, seat) = (TowerToHyperService::new(routes), Arc::new(seat));
-    let service = service_fn(move |mut request: hyper::Request<_>| {
-        // An upgraded connection outlives this function.
-        request.extensions_mut().insert(seat.clone());
-        routes.call(request)
-    });
-    let _ = socket.set_nodelay(true);
-    let connection = http1::Builder::new()
-        .timer(TokioTimer::new())
-        .header_read_timeout(HEADER_TIMEOUT)
-        .serve_connection(TokioIo::new(socket), service)
-        .with_upgrades();
-    let mut connection = std::pin::pin!(connection);
-    if node.stopping.run_until_cancelled(connection.as_mut()).await.is_none() {
-        connection.as_mut().graceful_shutdown();
-        let _ = tokio::time::timeout(GRACE, connection).await;
     }
 }

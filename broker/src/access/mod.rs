@@ -80,7 +80,7 @@ pub(crate) async fn start(node: &Arc<Node>) -> Result<(), Error> {
 impl Access {
     pub(crate) fn new(config: &Config) -> Result<Self, Error> {
         crypto::install();
-        let own_token = (config.secret.is_some() || config.jwks.is_some()).then(|| {
+        let own_token = config.takes_tokens().then(|| {
             let mut random = [0; 32];
             getrandom::fill(&mut random).expect("the system has random numbers");
             URL_SAFE_NO_PAD.encode(random).into()

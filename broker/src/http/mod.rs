@@ -4,6 +4,7 @@ mod console;
 mod documents;
 mod gate;
 mod metadata;
+mod occupancy;
 mod origin;
 mod problem;
 mod publish;
@@ -36,7 +37,7 @@ use self::{
     problem::Problem,
     route::{Need, Route},
 };
-use crate::{access::Pass, native, network, node::Node};
+use crate::{Config, access::Pass, native, network, node::Node, server::Seat};
 
 type Shared = State<Arc<Node>>;
 /// Who asks. Only a route that needs a token has it.
@@ -74,7 +75,7 @@ fn table() -> Vec<Route> {
     parts.into_iter().flatten().collect()
 }
 
-pub(crate) fn routes(node: Arc<Node>, allowed: &[Origin]) -> Router {
+pub(crate) fn routes(node: Arc<Node>, config: &Config) -> Router {
     let settled = middleware::from_fn_with_state(node.clone(), once_settled);
     let add = |router: Router<_>, Route { path, need, early, streams, handler, .. }| {
         let handler = if early { handler } else { handler.route_layer(settled.clone()) };
@@ -88,7 +89,8 @@ pub(crate) fn routes(node: Arc<Node>, allowed: &[Origin]) -> Router {
         .method_not_allowed_fallback(async || {
             Problem::new(StatusCode::METHOD_NOT_ALLOWED, "this route takes other methods; see the Allow header")
         })
-        .layer(middleware::from_fn_with_state(Arc::from(allowed), origin::guard))
+        .layer(middleware::from_fn(occupancy::guard))
+        .layer(middleware::from_fn_with_state(origin::Allowed::new(config), origin::guard))
         .with_state(node)
 }
 
@@ -107,8 +109,8 @@ async fn client(State(node): Shared, Extension(pass): Caller, request: Request) 
     upgrade(node, request, "clients", wire::PROTOCOL, |node, socket| native::serve(node, pass, socket))
 }
 
-async fn peer(State(node): Shared, request: Request) -> Response {
-    upgrade(node, request, "brokers", network::PROTOCOL, network::accept)
+async fn peer(State(node): Shared, Extension(seat): Extension<Arc<Seat>>, request: Request) -> Response {
+    upgrade(node, request, "brokers", network::PROTOCOL, |node, socket| network::accept(node, socket, seat))
 }
 
 fn upgrade<F: Future<Output = ()> + Send>(

@@ -1,16 +1,33 @@
 //! Which web pages may use the API. A browser sends some requests without asking first, so withholding the CORS headers
 //! is not enough: a request from any other page is refused before it reaches a route.
+//!
+//! A page can also pass for the broker's own, by making its host's name lead here (DNS rebinding). It still has no token
+//! and cannot match a certificate. A broker with neither therefore answers only to names that no stranger controls.
 
-use std::{str::FromStr, sync::Arc};
+use std::{net::IpAddr, str::FromStr, sync::Arc};
 
 use axum::{
     extract::{Request, State},
-    http::{HeaderMap, HeaderValue, Method, StatusCode, Uri, header},
+    http::{HeaderMap, HeaderValue, Method, StatusCode, Uri, header, uri::Authority},
     middleware::Next,
     response::{IntoResponse, Response},
 };
+use tidings_client::transport::Endpoint;
+use tidings_model::wire;
 
 use super::Problem;
+use crate::{Config, network};
+
+/// These tell a page nothing, since a browser cannot ask for the upgrades.
+const FOR_ANY_HOST: [&str; 4] = ["/healthz", "/readyz", wire::PATH, network::PATH];
+
+pub(super) struct Allowed {
+    origins: Vec<Origin>,
+    /// Besides addresses and `localhost`. None if any will do.
+    hosts: Option<Vec<String>>,
+    /// Names without a dot too, such as those of containers.
+    short_hosts: bool,
+}
 
 /// The origin of web pages, such as `https://app.example.com`, or `*` for all.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -48,10 +65,46 @@ impl FromStr for Origin {
     }
 }
 
-pub(super) async fn guard(State(allowed): State<Arc<[Origin]>>, request: Request, next: Next) -> Response {
+impl Allowed {
+    pub(super) fn new(config: &Config) -> Arc<Self> {
+        let origins = config.allow_origins.clone();
+        let urls = config.public_url.iter().chain(origins.iter().map(|Origin(origin)| origin));
+        let named = urls.filter_map(|url| Endpoint::parse(url).ok()).map(|endpoint| plain(endpoint.host()));
+        let hosts = named.chain(config.allow_hosts.iter().map(|host| plain(host))).collect();
+        let any = config.takes_tokens() || config.tls.is_some() || origins.iter().any(|Origin(origin)| origin == "*");
+        Arc::new(Self { origins, hosts: (!any).then_some(hosts), short_hosts: config.insecure })
+    }
+
+    fn has_host(&self, header: &HeaderValue) -> bool {
+        let Some(hosts) = &self.hosts else { return true };
+        let Ok(host) = Authority::try_from(header.as_bytes()).map(|authority| plain(authority.host())) else {
+            return false;
+        };
+        host.parse::<IpAddr>().is_ok()
+            || host.rsplit('.').next() == Some("localhost")
+            || (self.short_hosts && !host.contains('.'))
+            || hosts.contains(&host)
+    }
+
+    fn has_origin(&self, origin: &HeaderValue) -> bool {
+        self.origins.iter().any(|Origin(allowed)| allowed == "*" || allowed == origin)
+    }
+}
+
+pub(super) async fn guard(State(allowed): State<Arc<Allowed>>, request: Request, next: Next) -> Response {
+    if let Some(host) = request.headers().get(header::HOST)
+        && !FOR_ANY_HOST.contains(&request.uri().path())
+        && !allowed.has_host(host)
+    {
+        let detail = format!("a broker without a secret does not answer to the name {host:?}; see its --allow-host");
+        return Problem::new(StatusCode::FORBIDDEN, detail).into_response();
+    }
     let mut response = match request.headers().get(header::ORIGIN).cloned() {
+        None if is_embedded_elsewhere(request.headers()) => {
+            Problem::new(StatusCode::FORBIDDEN, "other pages may not embed what this broker serves").into_response()
+        }
         None => next.run(request).await,
-        Some(origin) if is_allowed(&allowed, &origin) || is_own(&origin, request.headers()) => {
+        Some(origin) if allowed.has_origin(&origin) || is_own(&origin, request.headers()) => {
             let mut response = match preflight(&request) {
                 Some(answer) => answer,
                 None => next.run(request).await,
@@ -69,8 +122,14 @@ pub(super) async fn guard(State(allowed): State<Arc<[Origin]>>, request: Request
     response
 }
 
-fn is_allowed(allowed: &[Origin], origin: &HeaderValue) -> bool {
-    allowed.iter().any(|Origin(allowed)| allowed == "*" || allowed == origin)
+fn plain(host: &str) -> String {
+    host.trim_matches(['[', ']']).trim_end_matches('.').to_ascii_lowercase()
+}
+
+/// A browser sends no `Origin` for an image, a script or a frame. A link that the user follows is no such request.
+fn is_embedded_elsewhere(headers: &HeaderMap) -> bool {
+    headers.get("sec-fetch-site").is_some_and(|site| site == "cross-site" || site == "same-site")
+        && headers.get("sec-fetch-dest").is_some_and(|destination| destination != "document")
 }
 
 /// The scheme is not compared, since a proxy may have ended TLS.

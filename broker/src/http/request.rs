@@ -1,6 +1,6 @@
 //! The parts of a request, each refused as a [`Problem`] that says what is wrong with it.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use axum::{
     body::HttpBody,
@@ -12,16 +12,19 @@ use futures_util::StreamExt;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 use tidings_model::{Refusal, RefusalCode, suggest};
-use tokio::sync::{Semaphore, SemaphorePermit};
+use tokio::{
+    sync::{Semaphore, SemaphorePermit},
+    time::Instant,
+};
 
 use super::Problem;
+use crate::{Limits, server::Seat};
 
-const MAX_BODY_BYTES: usize = 64 << 20;
 const SMALL_BODY_BYTES: usize = 1 << 20;
 /// Bodies that are not small take turns, which bounds the memory of all of them together.
 static LARGE_BODIES: Semaphore = Semaphore::const_new(2);
-/// How long a body may pause.
-const BODY_SILENCE: Duration = Duration::from_secs(30);
+/// A body may fall behind this rate by no more than it may pause.
+const LEAST_BYTES_A_SECOND: f64 = 16_384.0;
 
 /// The one variable of a route's path.
 pub(super) struct Name(pub(super) String);
@@ -93,23 +96,30 @@ impl<S: Sync> FromRequest<S> for Body {
         if text(request.headers(), &header::CONTENT_ENCODING)?.is_some_and(|encoding| encoding != "identity") {
             return Err(Problem::new(StatusCode::UNSUPPORTED_MEDIA_TYPE, "send the body without Content-Encoding"));
         }
+        let limits = request.extensions().get::<Arc<Seat>>().map_or_else(Limits::default, |seat| *seat.limits());
+        let Limits { body_bytes: most, request_timeout: pause, .. } = limits;
         let too_large = || {
-            let detail =
-                format!("a body has at most {} MiB; `tidings publish` takes files of any size", MAX_BODY_BYTES >> 20);
+            let size = if most % (1 << 20) == 0 { format!("{} MiB", most >> 20) } else { format!("{most} bytes") };
+            let detail = format!("a body has at most {size}; `tidings publish` takes files of any size");
             Refusal::new(RefusalCode::TooLarge, detail)
         };
-        if request.body().size_hint().lower() > MAX_BODY_BYTES as u64 {
+        if request.body().size_hint().lower() > most as u64 {
             return Err(too_large().into());
         }
-        let stalled = |_| Problem::new(StatusCode::REQUEST_TIMEOUT, "the body stopped arriving");
+        let stalled = |_| Problem::new(StatusCode::REQUEST_TIMEOUT, "the body stopped arriving, or comes too slowly");
         let (mut chunks, mut body, mut turn) = (request.into_body().into_data_stream(), Vec::new(), None);
-        while let Some(chunk) = tokio::time::timeout(BODY_SILENCE, chunks.next()).await.map_err(stalled)? {
-            body.extend_from_slice(&chunk.map_err(|error| Problem::invalid(format!("cannot read the body: {error}")))?);
-            if body.len() > MAX_BODY_BYTES {
+        let mut deadline = Instant::now() + pause;
+        while let Some(chunk) = tokio::time::timeout_at(deadline, chunks.next()).await.map_err(stalled)? {
+            let chunk = chunk.map_err(|error| Problem::invalid(format!("cannot read the body: {error}")))?;
+            let earned = Duration::from_secs_f64(chunk.len() as f64 / LEAST_BYTES_A_SECOND);
+            deadline = (deadline + earned).min(Instant::now() + pause);
+            body.extend_from_slice(&chunk);
+            if body.len() > most {
                 return Err(too_large().into());
             }
             if body.len() > SMALL_BODY_BYTES && turn.is_none() {
                 turn = LARGE_BODIES.acquire().await.ok();
+                deadline = Instant::now() + pause;
             }
         }
         Ok(Self { bytes: body.into(), _turn: turn })

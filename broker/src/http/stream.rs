@@ -76,7 +76,7 @@ pub(super) async fn subscribe(
     };
     let sight = caller.rights()?.sight(&node, &type_name).await?;
     let request = Subscribe { type_name, filter, from, until, on_gap, wait, mode };
-    let mut subscription = latest::open(&node, request, sight).await?;
+    let mut subscription = latest::open_for_client(&node, request, sight).await?;
 
     let framing = if lines { Framing::Lines { cursors } } else { Framing::ServerSent };
     let mut renderer = Renderer::new(framing, format, (mode, numbers), subscription.cursor().clone());

@@ -13,6 +13,7 @@ use tidings_routing::{
     listing::Listing,
     select::{self, Selector},
 };
+use tokio::sync::OwnedSemaphorePermit;
 
 use super::members::{Members, Told, write_reset};
 use crate::{
@@ -24,6 +25,7 @@ use crate::{
 pub(crate) struct Stream {
     events: Screened,
     state: Option<Box<State>>,
+    _vacancy: Option<OwnedSemaphorePermit>,
 }
 
 struct State {
@@ -48,10 +50,24 @@ struct State {
 /// As [`Screened::open`], and heeding the request's mode.
 pub(crate) async fn open(node: &Arc<Node>, request: Subscribe, sight: Option<Sight>) -> Result<Stream, Refusal> {
     if request.mode != Mode::State {
-        return Ok(Stream { events: Screened::open(node, request, sight).await?, state: None });
+        return Ok(Stream { events: Screened::open(node, request, sight).await?, state: None, _vacancy: None });
     }
     let (events, state) = Box::pin(State::open(node, request, sight)).await?;
-    Ok(Stream { events, state: Some(Box::new(state)) })
+    Ok(Stream { events, state: Some(Box::new(state)), _vacancy: None })
+}
+
+/// As [`open`], within the broker's limit on its clients' subscriptions.
+pub(crate) async fn open_for_client(
+    node: &Arc<Node>,
+    request: Subscribe,
+    sight: Option<Sight>,
+) -> Result<Stream, Refusal> {
+    let vacancy = node.vacancies.clone().try_acquire_owned().map_err(|_| {
+        let most = node.limits.subscriptions;
+        let detail = format!("the broker has its most subscriptions, {most}; see its --max-subscriptions");
+        Refusal::new(RefusalCode::Unavailable, detail)
+    })?;
+    Ok(Stream { _vacancy: Some(vacancy), ..open(node, request, sight).await? })
 }
 
 impl Stream {

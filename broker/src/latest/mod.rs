@@ -23,7 +23,7 @@ use tidings_routing::listing::Listing;
 
 use self::stored::Progress;
 pub(crate) use self::{
-    changes::{Stream, open},
+    changes::{Stream, open, open_for_client},
     read::{Page, boundary, read},
 };
 use crate::{log::Log, node::Node, sources::Source};

@@ -40,7 +40,6 @@ use crate::{
 const MAX_UNANSWERED: usize = 1024;
 /// The same for subscriptions that are being opened.
 const MAX_OPENING: usize = 32;
-const MAX_SUBSCRIPTIONS: usize = 1 << 20;
 const MAX_PULLS: usize = 10_000;
 
 pub(super) struct Session {
@@ -210,12 +209,13 @@ impl Session {
     }
 
     async fn subscribe(&mut self, id: u64, request: Wanted, rights: Arc<Rights>) -> Result<(), Refusal> {
-        if self.streams.len() == self.streams.capacity() {
+        let most = self.node.limits.connection_subscriptions;
+        if self.streams.len() >= self.streams.capacity().min(most) {
             self.streams.retain(|_, stream| !stream.is_over());
             self.streams.reserve(self.streams.len());
         }
-        if self.streams.len() >= MAX_SUBSCRIPTIONS {
-            let detail = format!("a connection has at most {MAX_SUBSCRIPTIONS} subscriptions");
+        if self.streams.len() >= most {
+            let detail = format!("a connection has at most {most} subscriptions; see --max-connection-subscriptions");
             return Err(Refusal::new(RefusalCode::TooLarge, detail));
         }
         let turn = self.opening.clone().acquire_owned().await.expect("it is never closed");

@@ -82,7 +82,7 @@ impl Sender {
     async fn run(self, node: Arc<Node>, request: Subscribe, turn: Turn) -> Option<()> {
         let opening = async {
             let sight = self.rights.sight(&node, &request.type_name).await?;
-            latest::open(&node, request, sight).await
+            latest::open_for_client(&node, request, sight).await
         };
         let opened = Box::pin(opening).await;
         drop(turn);

@@ -2,18 +2,19 @@
 
 use std::{io, sync::Arc, time::Duration};
 
-use tidings_model::wire::Endpoint;
-use tokio::{net::TcpStream, time::timeout};
+use tidings_client::transport::{Endpoint, Failure, Socket};
+use tokio::time::timeout;
 
 use super::{
     Phase,
     handshake::{self, Connection, Hello, PATH, PROTOCOL},
     link,
     links::{Lane, Place},
+    proof::denied,
 };
 use crate::node::Node;
 
-/// How long the other end has to accept a connection and say hello.
+/// How long the other end has to accept a connection, prove itself and say hello.
 const TIMEOUT: Duration = Duration::from_secs(2);
 
 /// Dials a member. If that fails, what waits in the link `id` is lost.
@@ -25,7 +26,7 @@ pub(super) async fn member(node: Arc<Node>, place: Place, id: u64, url: Arc<str>
     match opened {
         Ok((connection, hello)) => link::run(node, connection, hello.identity, place.1, None).await,
         Err(error) => {
-            tracing::debug!("cannot reach broker {} at {url}: {error}", place.0);
+            node.network.credentials.report(&format!("cannot reach broker {} at {url}", place.0), &error);
             node.network.drive(|state, now| {
                 if state.links.detach(&place, id) {
                     state.overlay.link_down(now, &place.0);
@@ -49,28 +50,31 @@ pub(super) async fn contact(node: Arc<Node>, url: Arc<str>) {
         // It is about to exit, and says why.
         Err(_) if matches!(*node.network.phase.borrow(), Phase::Displaced(_)) => {}
         Err(error) => {
-            let (error, mut state) = (error.to_string(), node.network.state.lock());
-            match state.joins.get_mut(&url).filter(|told| **told != error) {
+            let (cause, mut state) = (error.to_string(), node.network.state.lock());
+            match state.joins.get_mut(&url) {
+                Some(told) if *told == cause => {}
                 Some(told) => {
-                    tracing::warn!("cannot join the broker at {url}, and will keep trying: {error}");
-                    *told = error;
+                    tracing::warn!("cannot join the broker at {url}, and will keep trying: {cause}");
+                    *told = cause;
                 }
-                None => tracing::debug!("no broker is at {url}: {error}"),
+                None => node.network.credentials.report(&format!("cannot reach a broker at {url}"), &error),
             }
         }
     }
 }
 
-/// Connects to `url` and hears who is there, without saying anything but this broker's name.
-pub(super) async fn listen_to(node: &Node, url: &str) -> io::Result<(Connection<TcpStream>, Hello)> {
+/// Connects to `url` and hears who is there, without saying hello. Every link that this broker dials begins here.
+pub(super) async fn listen_to(node: &Node, url: &str) -> io::Result<(Connection<Socket>, Hello)> {
     let attempt = async {
         let endpoint = Endpoint::parse(url).map_err(io::Error::other)?;
-        let socket = TcpStream::connect(endpoint.address()).await?;
-        socket.set_nodelay(true)?;
+        let credentials = &node.network.credentials;
+        let (socket, binding) = endpoint.open(&credentials.trust).await.map_err(cause)?;
         let name = percent_encoding::utf8_percent_encode(&node.network.name, percent_encoding::NON_ALPHANUMERIC);
-        let request = endpoint.upgrade_request(PATH, PROTOCOL, &format!("tidings-broker: {name}\r\n"));
-        let mut connection = Connection::new(socket);
-        connection.upgrade(&request).await?;
+        let name = name.to_string();
+        let header = credentials.is_open().then_some(("tidings-broker", name.as_str()));
+        let (socket, input) = endpoint.upgrade(socket, (PATH, PROTOCOL), header).await.map_err(cause)?;
+        let mut connection = Connection { socket, input };
+        credentials.as_dialler(&mut connection, binding.as_ref()).await?;
         let hello = connection.hello().await?;
         Ok((connection, hello))
     };
@@ -78,8 +82,15 @@ pub(super) async fn listen_to(node: &Node, url: &str) -> io::Result<(Connection<
     attempt.and_then(Result::ok).unwrap_or_else(|| Err(io::ErrorKind::TimedOut.into()))
 }
 
-pub(super) async fn open(node: &Arc<Node>, url: &str, lane: Lane) -> io::Result<(Connection<TcpStream>, Hello)> {
+pub(super) async fn open(node: &Arc<Node>, url: &str, lane: Lane) -> io::Result<(Connection<Socket>, Hello)> {
     let (mut connection, hello) = listen_to(node, url).await?;
     handshake::as_dialler(node, &mut connection, &hello, lane).await?;
     Ok((connection, hello))
+}
+
+fn cause(failure: Failure) -> io::Error {
+    match failure {
+        Failure::Io(error) => error,
+        lasting => denied(lasting),
+    }
 }

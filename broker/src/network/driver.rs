@@ -9,7 +9,8 @@ use std::{
 
 use bytes::Bytes;
 use parking_lot::MutexGuard;
-use tidings_model::{BrokerState, wire::Endpoint};
+use tidings_client::transport::Endpoint;
+use tidings_model::BrokerState;
 use tidings_routing::{
     BrokerName, Ring,
     overlay::{Caller, Json, Message, Output, View},
@@ -39,7 +40,7 @@ pub(crate) fn start(node: &Arc<Node>, config: &Config, address: SocketAddr) -> R
     let joins = config.join.iter().map(|url| checked("--join", url)).collect::<Result<Vec<_>, _>>()?;
     let url = match &config.public_url {
         Some(url) => checked("--public-url", url)?,
-        None if !address.ip().is_unspecified() => format!("http://{address}").into(),
+        None if !address.ip().is_unspecified() => format!("{}://{address}", config.scheme()).into(),
         None if joins.is_empty() && network.memory.members().is_empty() => "".into(),
         None => return Err(Error::NoPublicUrl(address)),
     };

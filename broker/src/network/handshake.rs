@@ -1,19 +1,25 @@
-//! How a link begins. After the HTTP upgrade the broker that was dialled says hello, then the dialler; then each
-//! welcomes or refuses the other. Members that a receiver does not know are ignored, which leaves room for a
-//! challenge in a hello and its proof in a welcome.
+//! How a link begins. After the HTTP upgrade, brokers that have a secret [prove it](super::proof). Then the broker that
+//! was dialled says hello, then the dialler; then each welcomes or refuses the other. Members that a receiver does not
+//! know are ignored.
 //!
 //! Here, too, two live brokers of one name are found out. The one that came later gives way.
 
 use std::{cmp::Ordering, io, sync::Arc, time::Duration};
 
-use bytes::{Buf, Bytes, BytesMut};
+use bytes::{Bytes, BytesMut};
 use futures_util::future::BoxFuture;
 use serde::{Deserialize, Serialize};
+use tidings_client::transport::Binding;
 use tidings_model::wire::Frame;
 use tidings_routing::overlay::Identity;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 
-use super::{Phase, dial, links::Lane, outbox::Encoded};
+use super::{
+    Phase, dial,
+    links::Lane,
+    outbox::Encoded,
+    proof::{Denial, Nonce},
+};
 use crate::node::Node;
 
 /// The route that is upgraded.
@@ -48,7 +54,18 @@ pub(super) struct Hello {
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-enum Greeting {
+pub(super) enum Greeting {
+    /// It is `bound` if the proofs must cover the TLS session.
+    Challenge {
+        nonce: Nonce,
+        bound: bool,
+    },
+    /// With the sender's own nonce.
+    Proof {
+        nonce: Nonce,
+        proof: Vec<u8>,
+    },
+    Denied(Denial),
     Hello(Hello),
     Welcome {},
     /// This live broker has the receiver's name.
@@ -69,8 +86,13 @@ pub(super) async fn as_dialler(
     .await
 }
 
-pub(super) async fn as_dialled(node: &Arc<Node>, connection: &mut Connection<impl Socket>) -> io::Result<Hello> {
+pub(super) async fn as_dialled(
+    node: &Arc<Node>,
+    connection: &mut Connection<impl Socket>,
+    binding: Option<&Binding>,
+) -> io::Result<Hello> {
     bounded(node, async {
+        node.network.credentials.as_dialled(connection, binding).await?;
         connection.say(Greeting::Hello(own_hello(node, Lane::Gossip))).await?;
         let peer = connection.hello().await?;
         agree(node, connection, &peer).await.map(|()| peer)
@@ -107,7 +129,7 @@ async fn agree(node: &Arc<Node>, connection: &mut Connection<impl Socket>, peer:
             Err(io::Error::other(format!("the broker at {} has this broker's name", rival.identity.url())))
         }
         Greeting::Refused(why) => Err(io::Error::other(why.replace(char::is_control, " "))),
-        Greeting::Hello(_) => Err(io::Error::other("it says hello twice")),
+        _ => Err(io::Error::other("it neither welcomes nor refuses this broker")),
     }
 }
 
@@ -158,33 +180,32 @@ impl<S: Socket> Connection<S> {
         Self { socket, input: BytesMut::new() }
     }
 
-    /// Sends an HTTP request, and reads the response that switches protocols.
-    pub(super) async fn upgrade(&mut self, request: &str) -> io::Result<()> {
-        self.socket.write_all(request.as_bytes()).await?;
-        loop {
-            self.read_more().await?;
-            if let Some(length) = tidings_model::wire::upgraded(&self.input, PROTOCOL)? {
-                self.input.advance(length);
-                return Ok(());
-            }
-        }
-    }
-
     pub(super) async fn hello(&mut self) -> io::Result<Hello> {
         match self.hear().await? {
             Greeting::Hello(hello) => Ok(hello),
+            Greeting::Challenge { .. } => Err(self.deny(Denial::SenderHasNoSecret).await),
             _ => Err(io::Error::other("it does not say hello")),
         }
     }
 
-    async fn say(&mut self, greeting: Greeting) -> io::Result<()> {
-        self.socket.write_all(&Encoded::new(greeting, Bytes::new()).head).await
+    /// Tells the other end why there will be no link, and gives this end's error.
+    pub(super) async fn deny(&mut self, denial: Denial) -> io::Error {
+        let _ = self.say(Greeting::Denied(denial)).await;
+        denial.sent()
     }
 
-    async fn hear(&mut self) -> io::Result<Greeting> {
+    pub(super) async fn say(&mut self, greeting: Greeting) -> io::Result<()> {
+        self.socket.write_all(&Encoded::new(greeting, Bytes::new()).head).await?;
+        self.socket.flush().await
+    }
+
+    pub(super) async fn hear(&mut self) -> io::Result<Greeting> {
         loop {
             if let Some(frame) = Frame::decode(&mut self.input).map_err(io::Error::other)? {
-                return Ok(frame.message);
+                return match frame.message {
+                    Greeting::Denied(denial) => Err(denial.received()),
+                    greeting => Ok(greeting),
+                };
             }
             self.read_more().await?;
         }

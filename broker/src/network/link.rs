@@ -25,7 +25,7 @@ use super::{
     links::{Lane, Place, events_in},
     outbox::{Outgoing, outbox},
 };
-use crate::node::Node;
+use crate::{node::Node, server::Seat};
 
 const PING_INTERVAL: Duration = Duration::from_millis(500);
 /// A link is dead after this many intervals without a byte. Counting them, not the time, forgives a pause of our own.
@@ -49,12 +49,18 @@ struct Link {
 }
 
 /// Serves a connection that another broker has dialled.
-pub(crate) async fn accept(node: Arc<Node>, socket: impl AsyncRead + AsyncWrite + Unpin + Send) {
+pub(crate) async fn accept(node: Arc<Node>, socket: impl AsyncRead + AsyncWrite + Unpin + Send, seat: Arc<Seat>) {
     let mut connection = Connection::new(socket);
-    match handshake::as_dialled(&node, &mut connection).await {
-        Ok(hello) if *hello.identity.name() == node.network.name => {}
-        Ok(hello) => run(node, connection, hello.identity, hello.lane, None).await,
-        Err(error) => tracing::debug!("a broker's link is not accepted: {error}"),
+    match seat.evicted.run_until_cancelled(handshake::as_dialled(&node, &mut connection, seat.binding.get())).await {
+        Some(Ok(hello)) if *hello.identity.name() != node.network.name => {
+            let _busy = seat.link();
+            run(node, connection, hello.identity, hello.lane, None).await;
+        }
+        Some(Err(error)) => {
+            let from = seat.remote.map(|address| format!(" from {address}")).unwrap_or_default();
+            node.network.credentials.report(&format!("refusing a broker's link{from}"), &error);
+        }
+        _ => {}
     }
 }
 

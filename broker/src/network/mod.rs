@@ -11,6 +11,7 @@ mod link;
 mod links;
 mod memory;
 mod outbox;
+mod proof;
 mod question;
 
 use std::{
@@ -37,12 +38,13 @@ pub(crate) use self::{
     link::accept,
     question::Question,
 };
-use self::{directory::Watched, links::Links, memory::Memory};
+use self::{directory::Watched, links::Links, memory::Memory, proof::Credentials};
 use crate::{Config, Error, node::Node};
 
 pub(crate) struct Network {
     name: BrokerName,
     fanout: u32,
+    credentials: Credentials,
     state: Arc<Mutex<State>>,
     ring: watch::Sender<Arc<Ring>>,
     phase: watch::Sender<Phase>,
@@ -84,6 +86,7 @@ impl Network {
         Ok(Self {
             name,
             fanout: config.fanout,
+            credentials: Credentials::new(config)?,
             ring: watch::Sender::new(overlay.ring().clone()),
             phase: watch::Sender::new(Phase::Starting),
             state: Arc::new(Mutex::new(State {

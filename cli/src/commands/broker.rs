@@ -2,18 +2,18 @@
 //! that they can record its last acknowledgements.
 
 use std::{
-    net::{Ipv4Addr, Ipv6Addr, SocketAddr, ToSocketAddrs},
+    net::{SocketAddr, ToSocketAddrs},
     path::PathBuf,
     time::Duration,
 };
 
 use bytesize::ByteSize;
-use tidings_broker::{Broker, Config, Error, Origin};
+use tidings_broker::{Broker, Config, Error, Origin, TlsFiles};
 use tidings_model::SourceName;
 use tidings_pg_adapter::CancellationToken;
 use tokio::task::JoinSet;
 
-use super::adapter::drain;
+use super::{adapter::drain, broker_limits::LimitArgs};
 use crate::{
     Failure,
     database::{self, DrainArgs},
@@ -40,11 +40,10 @@ pub struct Args {
     /// The most to keep past --retain because durable subscriptions still need it
     #[arg(long, value_name = "SIZE", env = "TIDINGS_HOLD_SIZE", default_value = "10GiB")]
     hold_size: ByteSize,
-    /// Any broker of the network to join; may be repeated. Brokers do not authenticate each other, so whoever can reach
-    /// the port can join
+    /// Any broker of the network to join; may be repeated
     #[arg(long, value_name = "URL", env = "TIDINGS_JOIN", value_delimiter = ',', hide_env_values = true)]
     join: Vec<String>,
-    /// Where other brokers reach this one; keep it on a trusted network [default: the address it listens on]
+    /// Where other brokers reach this one [default: the address it listens on]
     #[arg(long, value_name = "URL", env = "TIDINGS_PUBLIC_URL")]
     public_url: Option<String>,
     /// How widely routes between brokers branch: up to this many brokers are one hop apart. Give all the same
@@ -53,6 +52,21 @@ pub struct Args {
     /// A file with the network's secret, which signs tokens and by which brokers know each other
     #[arg(long, value_name = "FILE", env = "TIDINGS_SECRET_FILE")]
     secret_file: Option<PathBuf>,
+    /// Listen beyond loopback without a secret, so that whoever can reach the port may do everything
+    #[arg(long, env = "TIDINGS_INSECURE", value_parser = clap::builder::BoolishValueParser::new())]
+    insecure: bool,
+    /// Speak TLS only, with this PEM certificate and any intermediate ones after it; a renewed file is taken up
+    #[arg(long, value_name = "FILE", env = "TIDINGS_TLS_CERT", requires = "tls_key")]
+    tls_cert: Option<PathBuf>,
+    /// The certificate's private key, as PEM
+    #[arg(long, value_name = "FILE", env = "TIDINGS_TLS_KEY", requires = "tls_cert")]
+    tls_key: Option<PathBuf>,
+    /// A PEM file of the authorities that sign other brokers' certificates [default: the system's]
+    #[arg(long, value_name = "FILE", env = "TIDINGS_CA")]
+    ca: Option<PathBuf>,
+    /// A further host name to answer to, for a broker without a secret or TLS; may be repeated
+    #[arg(long = "allow-host", value_name = "NAME", env = "TIDINGS_ALLOW_HOST", value_delimiter = ',')]
+    allow_hosts: Vec<String>,
     /// Let web pages from this origin use the API (scheme, host and port), or * for all; may be repeated
     #[arg(long = "allow-origin", value_name = "ORIGIN", env = "TIDINGS_ALLOW_ORIGIN", value_delimiter = ',')]
     allow_origins: Vec<Origin>,
@@ -67,6 +81,8 @@ pub struct Args {
     drain: DrainArgs,
     #[command(flatten)]
     provider: crate::provider::ProviderArgs,
+    #[command(flatten)]
+    limits: LimitArgs,
 }
 
 pub async fn run(args: Args) -> Result<(), Failure> {
@@ -80,6 +96,11 @@ pub async fn run(args: Args) -> Result<(), Failure> {
     config.join = args.join;
     config.public_url = args.public_url;
     config.fanout = args.fanout;
+    config.insecure = args.insecure;
+    config.tls = args.tls_cert.zip(args.tls_key).map(|(certificate, key)| TlsFiles { certificate, key });
+    config.ca = args.ca;
+    config.limits = args.limits.limits();
+    config.allow_hosts = args.allow_hosts;
     config.allow_origins = args.allow_origins;
     config.secret = args.secret_file.as_deref().map(secret::read).transpose()?;
     config.jwks = args.provider.jwks();
@@ -91,15 +112,17 @@ pub async fn run(args: Args) -> Result<(), Failure> {
         () = &mut signal => return Ok(()),
     };
     let broker = started.map_err(|error| match error {
-        Error::Url { .. } | Error::Jwks(_) | Error::NoPublicUrl(_) => Failure::bad_input(error),
+        Error::Url { .. } | Error::NoPublicUrl(_) | Error::Jwks(_) | Error::Setting(_) => Failure::bad_input(error),
         error => error.into(),
     })?;
-    tell(format_args!("listening on http://{}", broker.address()));
+    tell(format_args!("listening on {}", broker.url()));
 
     let stop = CancellationToken::new();
     let mut adapters = JoinSet::new();
     for database in databases {
-        adapters.spawn(drain(args.drain.config(database, vec![own_url(broker.address())]), stop.clone()));
+        let mut config = args.drain.config(database, vec![broker.url()]);
+        config.options = broker.client_options();
+        adapters.spawn(drain(config, stop.clone()));
     }
     let mut outcome = tokio::select! {
         () = signal => Ok(()),
@@ -129,12 +152,4 @@ async fn last_to_end(adapters: &mut JoinSet<Result<(), Failure>>) -> Option<Resu
 fn address(text: &str) -> Result<SocketAddr, String> {
     let advice = "write it like 127.0.0.1:8433";
     text.to_socket_addrs().map_err(|error| format!("{error}; {advice}"))?.next().ok_or_else(|| advice.into())
-}
-
-/// Where this process reaches a broker that listens on `address`.
-fn own_url(mut address: SocketAddr) -> String {
-    if address.ip().is_unspecified() {
-        address.set_ip(if address.is_ipv4() { Ipv4Addr::LOCALHOST.into() } else { Ipv6Addr::LOCALHOST.into() });
-    }
-    format!("http://{address}")
 }

@@ -3,6 +3,7 @@
 pub mod adapter;
 pub mod advertise;
 pub mod broker;
+mod broker_limits;
 pub mod demo;
 pub mod doctor;
 pub mod documents;

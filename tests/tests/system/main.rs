@@ -24,4 +24,5 @@ mod schema_dump;
 mod sinks;
 mod state;
 mod store;
+mod transport;
 mod views;

@@ -56,7 +56,8 @@ async fn neither_sources_nor_connections_use_up_the_descriptors_that_writing_nee
     client.advertise(tidings_client::EventType::parse("T", "n int", &[]).unwrap()).send().await.unwrap();
 
     let crowd: Vec<_> = (0..110).map(|_| TcpStream::connect(&url["http://".len()..]).unwrap()).collect();
-    assert!(std::io::read_to_string(&crowd[109]).unwrap().contains("most connections, 75"));
+    crowd[30].set_read_timeout(Some(std::time::Duration::from_secs(25))).unwrap();
+    assert_eq!(std::io::read_to_string(&crowd[30]).unwrap(), "", "it gives way before its headers are overdue");
     for source in 0..120 {
         client.publisher("T").source(&source.to_string()).publish(&json!({})).await.unwrap();
     }

@@ -93,7 +93,9 @@ fn settings_that_cannot_work_are_refused_at_the_start() {
     run_broker(&["--public-url", "ftp://localhost"]).exits_with(2).says("--public-url: the broker's URL must begin");
     run_broker(&["--fanout", "1"]).exits_with(2).says("--fanout");
     let first = Broker::start();
-    run_broker(&["--listen", "0.0.0.0:0", "--join", &first.url()]).exits_with(2).says("with --public-url");
+    run_broker(&["--listen", "0.0.0.0:0", "--insecure", "--join", &first.url()])
+        .exits_with(2)
+        .says("with --public-url");
 }
 
 #[test]
