@@ -34,7 +34,19 @@ impl Table {
 
 impl Store {
     pub(crate) fn open(path: &Path, health: Health) -> io::Result<Self> {
-        let database = Database::builder().set_cache_size(CACHE_BYTES).create(path).map_err(io::Error::other)?;
+        let create =
+            |path: &Path| Database::builder().set_cache_size(CACHE_BYTES).create(path).map_err(io::Error::other);
+        let database = if path.try_exists()? {
+            create(path)?
+        } else {
+            // A file whose making was cut short could never be opened again.
+            let draft = path.with_extension("new");
+            std::fs::File::create(&draft)?;
+            let database = create(&draft)?;
+            std::fs::rename(&draft, path)?;
+            path.parent().map(crate::data_folder::sync_folder).transpose()?;
+            database
+        };
         Ok(Self { database, health, commits: Commits::default(), journal: OnceLock::new() })
     }
 
