@@ -80,7 +80,8 @@ impl Broker {
     pub fn client_options(&self) -> Options {
         // Options that outlive the broker must not keep its data folder locked.
         let door = Arc::downgrade(&self.door);
-        self.own_token().into_iter().fold(Options::new(), Options::token).in_process(move || match door.upgrade() {
+        let options = self.node.access.own_token().cloned().into_iter().fold(Options::new(), Options::token);
+        options.in_process(move || match door.upgrade() {
             Some(door) => door.open_in_process(),
             None => Box::new(tokio::io::empty()),
         })
@@ -89,11 +90,6 @@ impl Broker {
     /// Its name.
     pub fn name(&self) -> &str {
         &self.node.folder.name
-    }
-
-    /// An administrator's token for this process alone, which lasts as long as the broker does. None if it is open.
-    pub fn own_token(&self) -> Option<tidings_model::Secret> {
-        self.node.access.own_token().cloned()
     }
 
     /// Waits until a write or a sync fails, after which the broker accepts no write, or until an older broker turns out
