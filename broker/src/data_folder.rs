@@ -7,6 +7,7 @@
 //! journal.json  how the folder stands to its journal, if it has had one
 //! state.redb    types, sources and idempotency keys
 //! logs/         a folder for each incarnation of each source
+//! restoring/    only while a backup is being restored
 //! ```
 
 use std::{
@@ -21,7 +22,8 @@ use tidings_model::{Incarnation, SourceName};
 
 use crate::{Error, descriptors::patiently, error::newer_format};
 
-const FORMAT: u32 = 1;
+pub(crate) const FORMAT: u32 = 1;
+pub(crate) const RESTORING: &str = "restoring";
 
 pub(crate) struct DataFolder {
     pub(crate) name: SourceName,
@@ -40,6 +42,12 @@ impl DataFolder {
     pub(crate) fn open(path: &Path, name: Option<&str>) -> Result<Self, Error> {
         let name: Option<SourceName> = name.map(str::parse).transpose()?;
         let (state, logs, identity_path) = (path.join("state.redb"), path.join("logs"), path.join("broker.json"));
+        if path.join(RESTORING).exists() {
+            let cause = io::Error::other(
+                "a restore into it has not finished; if it was stopped, empty the folder and restore again",
+            );
+            return Err(Error::at(path)(cause));
+        }
         // Events are other people's data.
         DirBuilder::new().recursive(true).mode(0o700).create(&logs).map_err(Error::at(path))?;
         let lock = File::create(path.join("lock")).map_err(Error::at(path))?;

@@ -67,6 +67,12 @@ pub enum Error {
         /// Why not.
         cause: Box<dyn std::error::Error + Send + Sync>,
     },
+    /// A backup cannot be read, or is cut short, damaged or of another format.
+    #[error("{0}")]
+    Backup(io::Error),
+    /// The folder that a backup was to be restored into has files.
+    #[error("{} is not empty; restore into a new folder, or empty this one", .0.display())]
+    NotEmpty(PathBuf),
     /// A write or a sync failed, and the broker has accepted no write since.
     #[error("{0}")]
     Failed(String),

@@ -11,6 +11,7 @@
 
 mod access;
 mod advertise;
+mod backup;
 mod catalog;
 mod claim;
 mod config;
@@ -31,12 +32,14 @@ mod latest;
 mod listings;
 mod log;
 mod metadata;
+mod metrics;
 mod native;
 mod network;
 mod node;
 mod owned;
 mod promise;
 mod publish;
+mod readiness;
 mod replica;
 mod republish;
 mod retention;
@@ -47,7 +50,9 @@ mod succession;
 mod views;
 
 pub use access::{Jwks, Token};
+pub use backup::{Backup, check_backup, restore_backup};
 pub use config::{Config, Limits, TlsFiles};
 pub use error::Error;
 pub use http::{Origin, OriginError};
+pub use metrics::serve_adapter_metrics;
 pub use server::Broker;

@@ -2,13 +2,14 @@
 
 use std::sync::Arc;
 
-use tidings_model::{Refusal, RefusalCode};
+use tidings_model::{Refusal, RefusalCode, Timestamp};
 use tokio::sync::Semaphore;
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
 use crate::{
     Config, Error, Limits,
     access::Access,
+    backup::Backups,
     catalog::{Catalog, Draft},
     claim::Claims,
     data_folder::DataFolder,
@@ -23,6 +24,7 @@ use crate::{
     listings::Listings,
     log::Disk,
     metadata::Metadata,
+    metrics::Outboxes,
     network::Network,
     owned::Owners,
     publish::Forwarded,
@@ -52,6 +54,9 @@ pub(crate) struct Node {
     pub(crate) limits: Limits,
     /// One for each further subscription that clients may open.
     pub(crate) vacancies: Arc<Semaphore>,
+    pub(crate) backups: Backups,
+    pub(crate) outboxes: Outboxes,
+    pub(crate) started: Timestamp,
     pub(crate) live: Live,
     pub(crate) trees: Trees,
     pub(crate) network: Network,
@@ -89,6 +94,9 @@ impl Node {
             republishers: Republishers::default(),
             limits: config.limits,
             vacancies: Arc::new(Semaphore::new(config.limits.subscriptions.min(Semaphore::MAX_PERMITS))),
+            backups: Backups::default(),
+            outboxes: Outboxes::default(),
+            started: Timestamp::now(),
             live: Live::default(),
             trees: Trees::default(),
             network: Network::open(config, folder.name.clone())?,

@@ -49,8 +49,10 @@ pub(crate) async fn run(node: Arc<Node>, config: Config) {
         let Config { retain, retain_bytes, hold_bytes, .. } = config;
         let Some(expired) = node.stopping.run_until_cancelled(expired(&node, retain)).await else { return };
         let tidy = blocking(&node, move |node| {
-            trim_by_age(node, retain, expired, hold_bytes)?;
-            retain_bytes.map_or(Ok(()), |limit| trim_by_size(node, limit))?;
+            if let Some(_no_backup) = node.backups.trimming.try_lock() {
+                trim_by_age(node, retain, expired, hold_bytes)?;
+                retain_bytes.map_or(Ok(()), |limit| trim_by_size(node, limit))?;
+            }
             let logs = node.sources.logs();
             logs.iter().try_for_each(|log| log.checkpoint_keys(KEYS_IN_MEMORY))?;
             let busy = appended(node).wrapping_sub(before) > BUSY_EVENTS;

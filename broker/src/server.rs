@@ -92,6 +92,11 @@ impl Broker {
         &self.node.folder.name
     }
 
+    /// Adds the backlog of a database that this process drains to the broker's metrics.
+    pub fn watch(&self, database: tidings_pg_adapter::Database) {
+        self.node.outboxes.watch(database);
+    }
+
     /// Waits until a write or a sync fails, after which the broker accepts no write, or until an older broker turns out
     /// to have its name. It should then be shut down.
     pub async fn failed(&self) -> Error {

@@ -54,7 +54,7 @@ impl Failure {
                 message = format!("{message}: {cause}");
             }
         }
-        crate::tell(format_args!("error: {message}"));
+        crate::logging::tell_error(message);
         ExitCode::from(status)
     }
 }

@@ -7,19 +7,23 @@ mod database;
 mod failure;
 mod filter;
 mod input;
+mod logging;
 mod output;
 mod provider;
 mod secret;
 mod signal;
 mod table;
 
-use std::{fmt, io::Write, process::ExitCode};
+use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
-use tracing::level_filters::LevelFilter;
-use tracing_subscriber::{filter::Targets, layer::SubscriberExt, util::SubscriberInitExt};
 
-use crate::{connection::BrokerArgs, failure::Failure, signal::shutdown_signal};
+use crate::{
+    connection::BrokerArgs,
+    failure::Failure,
+    logging::{LogArgs, tell},
+    signal::shutdown_signal,
+};
 
 /// A large matcher is many small allocations that are read at random. This allocator makes them sooner than the system's,
 /// and puts them on huge pages.
@@ -32,9 +36,8 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 struct Cli {
     #[command(subcommand)]
     command: Command,
-    /// How much to log on standard error: off, error, warn, info, debug or trace
-    #[arg(long, global = true, value_name = "LEVEL", env = "TIDINGS_LOG", default_value = "info", display_order = 100)]
-    log: LevelFilter,
+    #[command(flatten)]
+    log: LogArgs,
 }
 
 #[derive(Subcommand)]
@@ -51,6 +54,12 @@ enum Command {
     Broker(commands::broker::Args),
     /// Drain a database's events to a broker
     Adapter(commands::adapter::Args),
+    /// Ask a broker whether it is ready; the exit status says
+    Health(commands::health::Args),
+    /// Write a backup of a running broker
+    Backup(commands::backup::Args),
+    /// Make a broker's data folder from a backup
+    Restore(commands::restore::Args),
     /// Define a type of event, or withdraw one
     Advertise(commands::advertise::Args),
     /// Publish events from JSON, CSV or XML
@@ -92,6 +101,9 @@ impl Command {
             Self::Doctor(args) => commands::doctor::run(args).await,
             Self::Broker(args) => commands::broker::run(args).await,
             Self::Adapter(args) => commands::adapter::run(args).await,
+            Self::Health(args) => commands::health::run(args).await,
+            Self::Backup(args) => commands::backup::run(args).await,
+            Self::Restore(args) => commands::restore::run(args),
             Self::Advertise(args) => commands::advertise::run(args).await,
             Self::Publish(args) => commands::publish::run(args).await,
             Self::Subscribe(args) => commands::subscribe::run(args).await,
@@ -113,10 +125,7 @@ impl Command {
 
 fn main() -> ExitCode {
     let cli = Cli::parse();
-    // The AMQP library logs each returned message and each failed connection, with nothing that says whose they are.
-    let ours = Targets::new().with_default(cli.log).with_target("lapin", LevelFilter::OFF);
-    let log = tracing_subscriber::fmt().with_writer(std::io::stderr).with_max_level(cli.log).with_target(false);
-    log.finish().with(ours).init();
+    cli.log.start();
     let outcome = tokio::runtime::Runtime::new().map_err(Failure::from).and_then(|runtime| {
         let outcome = runtime.block_on(cli.command.run());
         // A thread that waits on standard input must not keep the process alive.
@@ -124,9 +133,4 @@ fn main() -> ExitCode {
         outcome
     });
     outcome.map_or_else(Failure::report, |()| ExitCode::SUCCESS)
-}
-
-/// Prints a line on standard error. Unlike `eprintln!`, it does not panic when nobody reads it.
-fn tell(line: impl fmt::Display) {
-    let _ = std::io::stderr().write_all(format!("{line}\n").as_bytes());
 }

@@ -55,10 +55,16 @@ impl Client {
         urls: impl IntoIterator<Item = impl AsRef<str>>,
         options: Options,
     ) -> Result<Self, Error> {
-        let (brokers, id) = (Brokers::parse(urls, options)?, Incarnation::random().0);
-        let client = Self(Arc::new(Shared { brokers, connection: Mutex::new(None), id, publishes: AtomicU64::new(0) }));
+        let client = Self::unconnected(urls, options)?;
         client.connection().await?;
         Ok(client)
+    }
+
+    /// A client that connects only when it must, for requests that go over HTTP.
+    #[doc(hidden)]
+    pub fn unconnected(urls: impl IntoIterator<Item = impl AsRef<str>>, options: Options) -> Result<Self, Error> {
+        let (brokers, id) = (Brokers::parse(urls, options)?, Incarnation::random().0);
+        Ok(Self(Arc::new(Shared { brokers, connection: Mutex::new(None), id, publishes: AtomicU64::new(0) })))
     }
 
     /// Prepares to offer a type, so that it can be published and subscribed to.

@@ -23,6 +23,7 @@ mod lease;
 mod outbox;
 mod resume;
 mod row;
+mod status;
 
 pub use adapter::{Config, run};
 pub use database::Database;
@@ -31,4 +32,5 @@ pub use database::{Connection, Login};
 pub use doctor::{Finding, Report, examine};
 pub use error::Error;
 pub use install::{install, uninstall};
+pub use status::{Status, status};
 pub use tokio_util::sync::CancellationToken;

@@ -2,19 +2,47 @@
 
 use std::{sync::Arc, time::Duration};
 
+use futures_util::future::join_all;
 use tidings_model::{
     Notice, OnGap, Refusal, SourceName, Start, Timestamp, Until,
-    durable::{Command, Info, State, Status},
+    durable::{Command, Definition, Info, State, Status},
     record,
     wire::Subscribe,
 };
+use tokio::time::timeout;
 
 use super::{keeper, request};
 use crate::{access::Screened, delivery::Step, node::Node, owned};
 
 const COUNTING: Duration = Duration::from_secs(1);
+/// Metrics are read often, so they count for less long. They also give up on a subscription that waits for a sync.
+const SCRAPING: (Duration, Duration) = (Duration::from_millis(250), Duration::from_secs(3));
+
+/// What the metrics tell of a subscription.
+pub(crate) struct Figures {
+    pub(crate) status: Status,
+    pub(crate) delivered: u64,
+    pub(crate) retried: u64,
+}
+
+/// This broker's subscriptions, each with its figures if it gave them in time.
+pub(crate) async fn figures(node: &Arc<Node>) -> Vec<(SourceName, Option<Figures>)> {
+    let names: Vec<_> = node.durables.keepers.read().keys().cloned().collect();
+    let one = |name: SourceName| async move {
+        let measured = timeout(SCRAPING.1, measure(node, &name, SCRAPING.0)).await;
+        (name, measured.ok().and_then(Result::ok).map(|(_, figures)| figures))
+    };
+    join_all(names.into_iter().map(one)).await
+}
 
 pub(super) async fn describe(node: &Arc<Node>, name: &SourceName) -> Result<Box<Info>, Refusal> {
+    let (measured, clashes) = tokio::join!(measure(node, name, COUNTING), owned::rivals::<Command>(node, name));
+    let ((definition, figures), mut info) = (measured?, Info::new(name, node.folder.name.clone()));
+    (info.clashes, info.definition, info.status) = (clashes, Some(definition), figures.status);
+    Ok(Box::new(info))
+}
+
+async fn measure(node: &Arc<Node>, name: &SourceName, counting: Duration) -> Result<(Definition, Figures), Refusal> {
     let look = |kept: &mut keeper::Kept| {
         // A long backlog of few keys reaches the limit too, and nothing is wrong while it is being worked off.
         let is_moving = kept.awaits_workers() && kept.queue.ready() as u64 + kept.queue.leased() > 0;
@@ -30,9 +58,11 @@ pub(super) async fn describe(node: &Arc<Node>, name: &SourceName) -> Result<Box<
         (status.pending, status.in_flight) = (kept.queue.len() as u64, kept.queue.leased());
         status.dead = kept.rows.lock().dead.0 as u64;
         let unread = (kept.queue.frontier(), kept.queue.checkpoint().done.clone());
-        (kept.settings.definition.hidden(), status, kept.queue.oldest(), unread, kept.settings.sight())
+        let attempts = (kept.pulls.delivered, kept.pulls.retried);
+        (kept.settings.definition.hidden(), status, kept.queue.oldest(), unread, attempts, kept.settings.sight())
     };
-    let (definition, mut status, mut oldest, (frontier, done), sight) = keeper(node, name)?.run(look).await?;
+    let (definition, mut status, mut oldest, (frontier, done), (delivered, retried), sight) =
+        keeper(node, name)?.run(look).await?;
     let request =
         Subscribe { until: Some(Until::Now), on_gap: OnGap::Skip, ..request(&definition, Start::Cursor(frontier)) };
     let count = async {
@@ -51,10 +81,8 @@ pub(super) async fn describe(node: &Arc<Node>, name: &SourceName) -> Result<Box<
         }
         Some(is_whole)
     };
-    let (counted, clashes) = tokio::join!(tokio::time::timeout(COUNTING, count), owned::rivals::<Command>(node, name));
+    let counted = timeout(counting, count).await;
     status.pending_exact = counted == Ok(Some(true));
     status.lag_seconds = oldest.map_or(0, |oldest| Timestamp::now().since(oldest).as_millis()) as f64 / 1e3;
-    let mut info = Info::new(name, node.folder.name.clone());
-    (info.clashes, info.definition, info.status) = (clashes, Some(definition), status);
-    Ok(Box::new(info))
+    Ok((definition, Figures { status, delivered, retried }))
 }

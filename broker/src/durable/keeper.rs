@@ -350,6 +350,7 @@ impl Kept {
             Notice::Gap(gap) if !gap.skipped => format!("there is a gap: {gap}, or seek past them"),
             notice => notice.to_string(),
         };
+        self.node.disk.meters.told(notice);
         tracing::warn!("subscription {:?}: {told}", &*self.name);
         match notice.is_fatal() {
             true => self.ended = Some(told.clone()),

@@ -28,7 +28,11 @@ use tidings_model::{
 };
 use tokio::sync::Mutex;
 
-pub(crate) use self::{keeper::Keeper, tenant::Asked};
+pub(crate) use self::{
+    backlog::{Figures, figures},
+    keeper::Keeper,
+    tenant::Asked,
+};
 use self::{
     queue::Checkpoint,
     stored::{CHECKPOINTS, SUBSCRIPTIONS, Settings},

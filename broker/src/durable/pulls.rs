@@ -39,6 +39,9 @@ pub(super) struct Pulls {
     last: usize,
     starting: Option<Instant>,
     notices: Vec<Notice>,
+    /// The attempts that they were given since the broker started, and those of them that were not an event's first.
+    pub(super) delivered: u64,
+    pub(super) retried: u64,
 }
 
 struct Pull {
@@ -192,6 +195,9 @@ impl Kept {
             bytes += message.bytes;
             leased.push(message.record.clone().ok_or(ordinal));
         }
+        self.node.disk.meters.delivered.add(leased.len() as u64, bytes);
+        self.pulls.delivered += leased.len() as u64;
+        self.pulls.retried += runs.iter().filter(|run| run.attempt > 1).map(|run| run.count as u64).sum::<u64>();
         let records: Vec<Bytes> = match leased.iter().all(Result::is_ok) {
             true => leased.into_iter().flatten().collect(),
             false => {

@@ -5,6 +5,8 @@ mod documents;
 mod gate;
 mod metadata;
 mod occupancy;
+mod openapi;
+mod operating;
 mod origin;
 mod problem;
 mod publish;
@@ -46,8 +48,6 @@ type Caller = Extension<Arc<Pass>>;
 /// Every route that a broker serves.
 fn table() -> Vec<Route> {
     let own = vec![
-        Route::get("/healthz", Need::Nothing, async || "ok\n").early(),
-        Route::get("/readyz", Need::Nothing, ready),
         Route::get("/v1/types", Need::Token, types::list),
         Route::post("/v1/types", Need::Token, types::apply_xml),
         Route::get("/v1/types/{type}", Need::Token, types::get),
@@ -63,6 +63,7 @@ fn table() -> Vec<Route> {
     ];
     let parts = [
         own,
+        operating::routes(),
         subscriptions::routes(),
         sources::routes(),
         metadata::routes(),
@@ -91,12 +92,8 @@ pub(crate) fn routes(node: Arc<Node>, config: &Config) -> Router {
         })
         .layer(middleware::from_fn(occupancy::guard))
         .layer(middleware::from_fn_with_state(origin::Allowed::new(config), origin::guard))
+        .layer(middleware::from_fn_with_state(node.clone(), operating::count_refusals))
         .with_state(node)
-}
-
-async fn ready(State(node): Shared) -> Result<&'static str, Problem> {
-    node.disk.check()?;
-    Ok("ok\n")
 }
 
 /// A broker that has not yet found the others would wrongly say that their types and sources do not exist.

@@ -6,7 +6,7 @@ use bytes::{Buf, Bytes};
 use serde::{Deserialize, Serialize};
 use tidings_model::{Cursor, EventRef, EventType, Mode, Notice, Numbers, Refusal, record, wire::Range};
 
-use crate::{catalog::Catalog, delivery::Step};
+use crate::{catalog::Catalog, delivery::Step, node::Node};
 
 /// A chunk of the body ends with the message that takes it past this size.
 const CHUNK_BYTES: usize = 128 << 10;
@@ -46,12 +46,17 @@ impl Renderer {
 
     /// Renders the start of `step`, and gives what is left of it. A cursor of many sources can make an event's message far
     /// larger than its record.
-    pub(super) fn render(&mut self, catalog: &Catalog, step: Step) -> Result<(Bytes, Option<Step>), Refusal> {
-        let mut rest = None;
+    pub(super) fn render(&mut self, node: &Node, step: Step) -> Result<(Bytes, Option<Step>), Refusal> {
+        let (mut rest, meters) = (None, &node.disk.meters);
         match step {
-            Step::Notice(notice) => self.notice(&notice),
+            Step::Notice(notice) => {
+                meters.told(&notice);
+                self.notice(&notice);
+            }
             Step::Range(range, mut records) => {
-                self.range(catalog, &range, &mut records)?;
+                let bytes = records.len();
+                let events = self.range(&node.catalog, &range, &mut records)?;
+                meters.delivered.add(events, bytes - records.len());
                 rest = (!records.is_empty()).then_some(Step::Range(range, records));
             }
         }
@@ -66,14 +71,16 @@ impl Renderer {
         std::mem::take(&mut self.out).into()
     }
 
-    fn range(&mut self, catalog: &Catalog, range: &Range, rest: &mut Bytes) -> Result<(), Refusal> {
+    /// Gives how many records it took.
+    fn range(&mut self, catalog: &Catalog, range: &Range, rest: &mut Bytes) -> Result<u64, Refusal> {
         self.out.reserve((rest.len() * 4).min(CHUNK_BYTES + CHUNK_BYTES / 8));
         let all = rest.clone();
-        let mut told = false;
+        let (mut told, mut taken) = (false, 0);
         for (record, encoded) in record::records(&all).flatten() {
             if self.out.len() >= CHUNK_BYTES {
-                return Ok(());
+                return Ok(taken);
             }
+            taken += 1;
             rest.advance(encoded.len());
             told = !record.fault && self.framing != Framing::Lines { cursors: false };
             if record.fault {
@@ -94,7 +101,7 @@ impl Renderer {
             range.advance(&mut self.cursor, range.upto);
             self.notice(&Notice::Cursor);
         }
-        Ok(())
+        Ok(taken)
     }
 
     // Writing to a `Vec` cannot fail, so those results are dropped below.

@@ -100,7 +100,7 @@ pub(super) async fn subscribe(
             };
             has_ended = is_last || step.is_none();
             while let Some(unrendered) = step {
-                let (chunk, rest) = renderer.render(&node.catalog, unrendered).map_err(io::Error::other)?;
+                let (chunk, rest) = renderer.render(&node, unrendered).map_err(io::Error::other)?;
                 step = rest;
                 yield chunk;
             }

@@ -1,4 +1,5 @@
 //! What the journal says. A bundle is a row of entries, each `length u64 | kind u8 | fields`, little-endian.
+//! Backups hold entries too, so a change here is a change of their format as well.
 
 use bytes::{Buf, BufMut, Bytes};
 use tidings_bridge::amqp::Retention;
@@ -26,7 +27,7 @@ pub(crate) enum Entry {
 }
 
 impl Entry {
-    pub(super) fn encode(&self) -> Vec<u8> {
+    pub(crate) fn encode(&self) -> Vec<u8> {
         let mut bytes = vec![0; 8];
         match self {
             Self::Events { log, after, batches } => {

@@ -14,10 +14,10 @@ mod start;
 mod upkeep;
 
 use std::{
-    collections::{BTreeSet, VecDeque},
+    collections::{BTreeMap, VecDeque},
     fmt,
     sync::Arc,
-    time::Duration,
+    time::{Duration, Instant},
 };
 
 use parking_lot::{Condvar, Mutex};
@@ -25,7 +25,7 @@ use tidings_bridge::amqp::Retention;
 use tidings_model::{Refusal, RefusalCode};
 use tokio::{runtime::Runtime, sync::Notify};
 
-pub(crate) use self::{entry::Entry, start::open, upkeep::run};
+pub(crate) use self::{entry::Entry, replay::Replay, start::open, upkeep::run};
 use self::{message::Term, note::Place};
 use crate::health::Health;
 
@@ -67,7 +67,8 @@ struct State {
     stored: u64,
     /// Where the stream holds ticket `stored`.
     place: Place,
-    undone: BTreeSet<u64>,
+    /// With the time at which each was given out.
+    undone: BTreeMap<u64, Instant>,
     /// Of all entries in this run.
     bytes: u64,
     /// At this many `bytes`.
@@ -87,7 +88,7 @@ impl Journal {
         state.bytes += entry.len() as u64;
         state.pending.push_back(entry);
         let (ticket, is_due) = (state.appended, state.bytes >= state.snapshot_due);
-        state.undone.insert(ticket);
+        state.undone.insert(ticket, Instant::now());
         drop(state);
         self.shared.appended.notify_one();
         if is_due {
@@ -123,6 +124,13 @@ impl Journal {
         })
     }
 
+    /// How many entries are not stored yet, and how long the oldest write among them has waited.
+    pub(crate) fn lag(&self) -> (u64, Duration) {
+        let state = self.shared.state.lock();
+        let oldest = state.undone.range(state.stored + 1..).next();
+        (state.appended - state.stored, oldest.map_or(Duration::ZERO, |(_, since)| since.elapsed()))
+    }
+
     /// Higher than that of any broker that this one has replaced.
     pub(crate) fn epoch(&self) -> u64 {
         self.term.epoch
@@ -140,7 +148,7 @@ impl Journal {
     /// Blocks until every ticket up to this one is done.
     fn settle(&self, Ticket(ticket): Ticket) -> Result<(), Refusal> {
         let mut state = self.shared.state.lock();
-        while state.undone.first().is_some_and(|first| *first <= ticket) {
+        while state.undone.first_key_value().is_some_and(|(first, _)| *first <= ticket) {
             self.shared.health.check()?;
             self.shared.done.wait_for(&mut state, Duration::from_millis(100));
         }

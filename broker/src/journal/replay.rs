@@ -21,7 +21,7 @@ const OLD_COPY: &str = "the folder lacks what was written to it, so it is damage
 
 pub(super) type Outcome<T = ()> = Result<T, Box<dyn Error + Send + Sync>>;
 
-pub(super) struct Replay<'a> {
+pub(crate) struct Replay<'a> {
     folder: &'a DataFolder,
     disk: &'a Arc<Disk>,
     rebuilding: bool,
@@ -42,7 +42,7 @@ pub(super) struct Replay<'a> {
 
 impl<'a> Replay<'a> {
     /// Empties the folder.
-    pub(super) fn rebuild(folder: &'a DataFolder, disk: &'a Arc<Disk>) -> Outcome<Self> {
+    pub(crate) fn rebuild(folder: &'a DataFolder, disk: &'a Arc<Disk>) -> Outcome<Self> {
         disk.store.clear()?;
         for log in fs::read_dir(&folder.logs)? {
             fs::remove_dir_all(log?.path())?;
@@ -89,7 +89,7 @@ impl<'a> Replay<'a> {
         Ok(())
     }
 
-    pub(super) fn apply(&mut self, mut bundle: Bytes) -> Outcome {
+    pub(crate) fn apply(&mut self, mut bundle: Bytes) -> Outcome {
         self.buffered += bundle.len();
         while !bundle.is_empty() {
             match Entry::decode(&mut bundle).ok_or("it has an entry that this version cannot read")? {
@@ -113,7 +113,7 @@ impl<'a> Replay<'a> {
     }
 
     /// Leaves the folder ready to be opened.
-    pub(super) fn finish(&mut self) -> Outcome {
+    pub(crate) fn finish(&mut self) -> Outcome {
         self.flush()?;
         self.logs.clear();
         for (log, start) in sources::starts(&self.disk.store)? {

@@ -1,4 +1,6 @@
-//! Copying a log to the journal and back, batch for batch, so that marks, times and keys stay as they are. It blocks.
+//! Copying a log to the journal or a backup and back, batch for batch, so that marks, times and keys stay as they are. It blocks.
+
+use std::io;
 
 use bytes::{Buf, Bytes};
 use tidings_model::{Incarnation, Mark, Refusal, Timestamp};
@@ -36,8 +38,16 @@ impl Log {
 
     /// Writes batches that follow the tip, to a log that takes no appends until it is opened again.
     pub(crate) fn restore(&self, batches: &[Batch]) -> Result<(), Refusal> {
-        self.change(|| self.write(batches))?;
-        batches.iter().filter_map(Keyed::from_note).for_each(|keyed| self.keys.remember(keyed));
+        // A segment ends only between writes, and retention removes whole ones.
+        let mut bytes = 0;
+        let fills_a_segment = |batch: &Batch| {
+            bytes += batch.bytes() as u64;
+            !batch.continued && bytes >= self.disk.segment_bytes && std::mem::take(&mut bytes) > 0
+        };
+        for run in batches.split_inclusive(fills_a_segment) {
+            self.change(|| self.write(run))?;
+            run.iter().filter_map(Keyed::from_note).for_each(|keyed| self.keys.remember(keyed));
+        }
         Ok(())
     }
 
@@ -47,16 +57,25 @@ impl Log {
         from: Option<Tip>,
         mut send: impl FnMut(Tip, Vec<Batch>) -> Result<(), Refusal>,
     ) -> Result<(), Refusal> {
-        let (end, oldest) = (self.tip(), self.oldest());
+        let fail = |cause| self.disk.health.fail(format!("a copy of the log of source {}", self.source), cause);
+        self.export_upto((from, self.tip()), &fail, &mut send)
+    }
+
+    /// The same up to `end`, which was the tip once.
+    pub(crate) fn export_upto(
+        &self,
+        (from, end): (Option<Tip>, Tip),
+        unreadable: &dyn Fn(io::Error) -> Refusal,
+        send: &mut dyn FnMut(Tip, Vec<Batch>) -> Result<(), Refusal>,
+    ) -> Result<(), Refusal> {
+        let oldest = self.oldest();
         let mut after = from.filter(|from| from.sequence >= oldest).unwrap_or_else(|| self.tip_at(oldest, None));
         let (mut run, mut reached) = (Vec::<Batch>::new(), after);
         if from.is_none() {
             send(after, Vec::new())?;
         }
         while reached.sequence < end.sequence {
-            let read = self.read(reached.sequence, end.sequence);
-            let what = || format!("a copy of the log of source {}", self.source);
-            match read.map_err(|cause| self.disk.health.fail(what(), cause))? {
+            match self.read(reached.sequence, end.sequence).map_err(unreadable)? {
                 Read::Batches(batches) => {
                     reached = batches.last().map_or(reached, |last| last.tip);
                     run.extend(batches);
@@ -66,7 +85,7 @@ impl Log {
                 }
                 Read::Gap { last, .. } => {
                     send(after, std::mem::take(&mut run))?;
-                    reached = if last == end.sequence { end } else { self.tip_at(last, Some(reached)) };
+                    reached = if last >= end.sequence { end } else { self.tip_at(last, Some(reached)) };
                     after = reached;
                     send(after, Vec::new())?;
                 }

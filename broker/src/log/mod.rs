@@ -40,7 +40,7 @@ pub(crate) use self::{
     summaries::Ahead,
 };
 use self::{append::Queue, keys::Keys, segment::Segment};
-use crate::{health::Health, journal::Journal, store::Store};
+use crate::{health::Health, journal::Journal, metrics::Meters, store::Store};
 
 /// The most bytes that may wait for a sync, in all logs together. Past it, appends wait.
 const UNSYNCED_BYTES: usize = 32 << 20;
@@ -50,9 +50,10 @@ pub(crate) struct Disk {
     pub(crate) store: Store,
     pub(crate) health: Health,
     pub(crate) feed: Feed,
+    pub(crate) meters: Meters,
     folder: PathBuf,
     /// A segment this large gets no more appends.
-    segment_bytes: u64,
+    pub(crate) segment_bytes: u64,
     unsynced: Arc<Semaphore>,
 }
 
@@ -80,7 +81,15 @@ pub(crate) struct Log {
 impl Disk {
     pub(crate) fn new(folder: PathBuf, store: Store, health: Health, segment_bytes: u64) -> Arc<Self> {
         let unsynced = Arc::new(Semaphore::new(UNSYNCED_BYTES));
-        Arc::new(Self { store, health, feed: Feed::default(), folder, segment_bytes, unsynced })
+        Arc::new(Self {
+            store,
+            health,
+            feed: Feed::default(),
+            meters: Meters::default(),
+            folder,
+            segment_bytes,
+            unsynced,
+        })
     }
 
     /// Refuses unless a write can be made durable now.

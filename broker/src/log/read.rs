@@ -34,6 +34,10 @@ impl Log {
         match read_segment(&segment, after, upto.min(end), end) {
             Err(error) if error.kind() == io::ErrorKind::NotFound && self.oldest() > after => self.read(after, upto),
             Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(Read::Gap { last: end, cause: GapCause::Lost }),
+            Ok(gap @ Read::Gap { cause: GapCause::Damaged, .. }) => {
+                self.disk.meters.damaged_reads.inc();
+                Ok(gap)
+            }
             read => read,
         }
     }

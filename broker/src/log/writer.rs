@@ -35,6 +35,9 @@ impl Log {
             };
             // Those who wait for these batches learn of a failure from the broker's health.
             if self.change(|| self.write(&batches)).is_ok() {
+                for batch in &batches {
+                    self.disk.meters.appended.add(batch.tip.sequence - batch.after, batch.bytes());
+                }
                 self.disk.feed.push(&self, batches);
             }
         }
@@ -92,7 +95,7 @@ impl Log {
         })?;
 
         let mut end = segment.bytes();
-        if let Err(error) = write_and_sync(&file, batches) {
+        if let Err(error) = self.disk.meters.log_syncs.time(|| write_and_sync(&file, batches)) {
             // The page cache may keep bytes that the disk refused. A restart must not take them for stored.
             let _ = file.set_len(end);
             return Err(error);

@@ -39,7 +39,7 @@ pub(crate) async fn serve(node: Arc<Node>, pass: Arc<Pass>, socket: impl AsyncRe
     let (reader, writer) = tokio::io::split(socket);
     let (outgoing, frames) = mpsc::channel(OUTGOING_FRAMES);
     let mut session = Session::new(node.clone(), pass.clone(), outgoing.clone());
-    let mut writing = std::pin::pin!(write(writer, frames, session.quick_pings.clone()));
+    let mut writing = std::pin::pin!(write(&node, writer, frames, session.quick_pings.clone()));
     let ended = tokio::select! {
         ended = read(reader, &mut session) => ended,
         _ = &mut writing => return,
@@ -76,6 +76,7 @@ async fn read(mut socket: impl AsyncRead + Unpin, session: &mut Session) -> Resu
 
 /// It pings while the reader is busy with a request too, so that a client can tell a slow broker from a dead one.
 async fn write(
+    node: &Node,
     socket: impl AsyncWrite + Unpin,
     mut frames: mpsc::Receiver<Frame<Response>>,
     quick_pings: Arc<AtomicBool>,
@@ -84,6 +85,9 @@ async fn write(
     let mut head = Vec::new();
     let interval = || if quick_pings.load(Ordering::Relaxed) { QUICK_PING_INTERVAL } else { PING_INTERVAL };
     while let Some(frame) = timeout(interval(), frames.recv()).await.unwrap_or(Some(Frame::new(0, Response::Ping))) {
+        if let Response::Refused(refusal) = &frame.message {
+            node.disk.meters.refused_native.add(refusal.code);
+        }
         head.clear();
         frame.encode_head(&mut head);
         socket.write_all(&head).await?;

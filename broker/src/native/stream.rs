@@ -94,10 +94,14 @@ impl Sender {
         let mut defined = Vec::<VersionId>::new();
         while let Some(step) = subscription.next().await {
             match step {
-                Step::Notice(notice) => self.send(Response::Notice(notice), Bytes::new()).await?,
+                Step::Notice(notice) => {
+                    node.disk.meters.told(&notice);
+                    self.send(Response::Notice(notice), Bytes::new()).await?;
+                }
                 Step::Range(range, records) => {
-                    let known = defined.len();
+                    let (known, mut events) = (defined.len(), 0);
                     for (record, _) in record::records(&records).flatten() {
+                        events += 1;
                         if !defined.iter().rev().any(|version| *version == record.version) {
                             defined.push(record.version);
                         }
@@ -107,6 +111,7 @@ impl Sender {
                             node.catalog.version(*version).map_or_else(Response::Refused, Response::Definition);
                         self.send(definition, Bytes::new()).await?;
                     }
+                    node.disk.meters.delivered.add(events, records.len());
                     self.send(Response::Range(range), records).await?;
                 }
             }

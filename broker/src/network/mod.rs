@@ -137,6 +137,10 @@ impl Network {
         NetworkInfo { name: self.name.clone(), brokers: state.overlay.brokers(), links: state.links.infos() }
     }
 
+    pub(crate) fn is_serving(&self) -> bool {
+        *self.phase.borrow() == Phase::Serving
+    }
+
     /// Waits until the broker has found the others, or has stopped waiting for them.
     pub(crate) async fn settled(&self) -> Result<(), Error> {
         match self.phase.subscribe().wait_for(|phase| *phase != Phase::Starting).await.as_deref() {

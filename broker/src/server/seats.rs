@@ -102,6 +102,11 @@ impl Seat {
         &self.seats.limits
     }
 
+    /// How many connections the broker's clients keep busy, and the most that they may.
+    pub(crate) fn clients(&self) -> (usize, usize) {
+        (self.seats.state.lock().clients, self.seats.most_clients)
+    }
+
     /// For a client's request. The broker's own adapters are never refused.
     pub(crate) fn occupy(self: &Arc<Self>) -> Result<Busy, Refusal> {
         let (mut state, most) = (self.seats.state.lock(), self.seats.most_clients);

@@ -7,18 +7,20 @@ use std::{collections::VecDeque, time::Duration};
 
 use bytes::Bytes;
 use parking_lot::{Condvar, Mutex, MutexGuard};
-use redb::{ReadableTable, TableDefinition, TableError, TableHandle};
+use redb::{ReadableDatabase, ReadableTable, TableDefinition, TableError, TableHandle};
 use tidings_model::Refusal;
 
 use super::{
     Store,
     changes::{Changes, apply, rows},
+    frozen::Frozen,
+    unreadable,
 };
 use crate::journal::{Entry, Journal, Ticket};
 
 const SERIAL: TableDefinition<(), u64> = TableDefinition::new("journal_serial");
 /// Commits wait while a piece of about this size is read for a snapshot.
-const PIECE_BYTES: usize = 256 << 10;
+pub(super) const PIECE_BYTES: usize = 256 << 10;
 
 #[derive(Default)]
 pub(super) struct Commits {
@@ -141,6 +143,13 @@ impl Store {
         });
         let next = next.map_err(|cause| self.health.fail("a snapshot of its state", cause))?;
         Ok((send(piece.into_encoded()), next))
+    }
+
+    /// The rows as they are now, and what `look` finds before any further commit takes effect.
+    pub(crate) fn freeze<T>(&self, look: impl FnOnce() -> T) -> Result<(Frozen, T), Refusal> {
+        let (_entrance, mut queue) = (self.commits.entrance.lock(), self.commits.queue.lock());
+        self.commits.written.wait_while(&mut queue, |queue| queue.writing);
+        Ok((Frozen(self.database.begin_read().map_err(unreadable)?), look()))
     }
 
     /// Writes every commit that is ready, of which the caller's is one.

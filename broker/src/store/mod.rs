@@ -2,6 +2,7 @@
 
 mod changes;
 mod commit;
+mod frozen;
 
 use std::{io, ops::ControlFlow, path::Path, sync::OnceLock};
 
@@ -11,7 +12,7 @@ use tidings_model::{Refusal, RefusalCode};
 
 pub(crate) use self::changes::Changes;
 use self::commit::Commits;
-use crate::{health::Health, journal::Journal};
+use crate::{health::Health, journal::Journal, metrics::Timings};
 
 const CACHE_BYTES: usize = 8 << 20;
 
@@ -24,6 +25,7 @@ pub(crate) struct Store {
     health: Health,
     commits: Commits,
     journal: OnceLock<Journal>,
+    pub(crate) syncs: Timings,
 }
 
 impl Table {
@@ -47,7 +49,7 @@ impl Store {
             path.parent().map(crate::data_folder::sync_folder).transpose()?;
             database
         };
-        Ok(Self { database, health, commits: Commits::default(), journal: OnceLock::new() })
+        Ok(Self { database, health, commits: Commits::default(), journal: OnceLock::new(), syncs: Timings::default() })
     }
 
     pub(crate) fn get(&self, table: Table, key: &[u8]) -> Result<Option<Vec<u8>>, Refusal> {
@@ -107,7 +109,7 @@ impl Store {
         let write = || {
             let transaction = self.database.begin_write()?;
             let result = change(&transaction)?;
-            transaction.commit()?;
+            self.syncs.time(|| transaction.commit())?;
             Ok(result)
         };
         write().map_err(|cause: redb::Error| self.health.fail("its state", cause))
@@ -120,11 +122,13 @@ impl Store {
     ) -> Result<T, Refusal> {
         match self.database.begin_read().map_err(redb::Error::from).and_then(|transaction| look(&transaction)) {
             Err(redb::Error::TableDoesNotExist(_)) => Ok(T::default()),
-            result => result.map_err(|cause| {
-                Refusal::new(RefusalCode::Unavailable, format!("the broker cannot read its state: {cause}"))
-            }),
+            result => result.map_err(unreadable),
         }
     }
+}
+
+fn unreadable(cause: impl std::fmt::Display) -> Refusal {
+    Refusal::new(RefusalCode::Unavailable, format!("the broker cannot read its state: {cause}"))
 }
 
 /// The least key after all that begin with `prefix`.

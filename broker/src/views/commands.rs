@@ -20,6 +20,9 @@ use crate::{
 /// How long a description waits for a machine that has only just started, and a question for one that is busy.
 const PATIENCE: (Duration, Duration) = (Duration::from_secs(1), Duration::from_secs(8));
 
+/// How long the metrics wait for a status.
+const SCRAPING: Duration = Duration::from_secs(4);
+
 /// Carries out a command at the owner.
 pub(crate) async fn call<C: owned::Command>(node: &Arc<Node>, name: &str, command: C) -> Result<C::Reply, Refusal> {
     let name = owned::name::<C>(name)?;
@@ -47,6 +50,17 @@ pub(crate) async fn list_documents(node: &Arc<Node>) -> Vec<document::Info> {
         _ => document::Info::new(&name, owner),
     };
     owned::list(node, own::<document::Command>(node), document::Command::Get).await.into_iter().map(info).collect()
+}
+
+/// This broker's views and documents, each with its kind and how it is doing.
+pub(crate) async fn statuses(node: &Arc<Node>) -> Vec<(SourceName, &'static str, Status)> {
+    let views: Vec<_> = node.views.by_name.read().values().cloned().collect();
+    let one = |view: Arc<View>| async move {
+        let status = timeout(SCRAPING, status(node, &view)).await;
+        let status = status.unwrap_or_else(|_| Info::new(&view.name, node.folder.name.clone()).status);
+        (view.name.clone(), view.plan.recipe.kind(), status)
+    };
+    join_all(views.into_iter().map(one)).await
 }
 
 /// This broker's view or document of this name, if it is of the command's kind.

@@ -92,6 +92,7 @@ async fn write(
         view.hold(node, ledger.places().clone());
     }
     for notice in done.notices {
+        node.disk.meters.told(&notice);
         tracing::warn!("view {}: {:?}", view.name, notice.to_string());
         if !matches!(notice, Notice::Unavailable { .. }) {
             *passed_over = Some(notice.to_string());

@@ -25,7 +25,7 @@ use tokio::sync::{Mutex as AsyncMutex, mpsc};
 use tokio_util::sync::CancellationToken;
 
 pub(crate) use self::{
-    commands::{call, list, list_documents},
+    commands::{call, list, list_documents, statuses},
     names::refuse_if_view,
     query::{Told, ask},
 };

@@ -1,13 +1,16 @@
 //! `tidings adapter`: drains one database to a broker, until a signal.
 
+use std::net::SocketAddr;
+
 use anyhow::Context;
 use tidings_client::Error as ClientError;
 use tidings_pg_adapter::{CancellationToken, Config, Error};
+use tokio::net::TcpListener;
 
 use crate::{
     BrokerArgs, Failure,
     database::{DatabaseArgs, DrainArgs},
-    shutdown_signal,
+    shutdown_signal, tell,
 };
 
 #[derive(clap::Args)]
@@ -18,6 +21,9 @@ pub struct Args {
     broker: BrokerArgs,
     #[command(flatten)]
     drain: DrainArgs,
+    /// An address on which to serve /metrics, /healthz and /readyz, without TLS or tokens
+    #[arg(long, value_name = "ADDR", env = "TIDINGS_METRICS", value_parser = super::broker::address)]
+    metrics: Option<SocketAddr>,
 }
 
 pub async fn run(args: Args) -> Result<(), Failure> {
@@ -29,6 +35,11 @@ pub async fn run(args: Args) -> Result<(), Failure> {
         signal.await;
         on_signal.cancel();
     });
+    if let Some(address) = args.metrics {
+        let listener = TcpListener::bind(address).await.with_context(|| format!("cannot listen on {address}"))?;
+        tell(format_args!("serving metrics on http://{}", listener.local_addr()?));
+        tokio::spawn(tidings_broker::serve_adapter_metrics(listener, config.database.clone()));
+    }
     drain(config, stop).await
 }
 

@@ -120,6 +120,7 @@ pub async fn run(args: Args) -> Result<(), Failure> {
     let stop = CancellationToken::new();
     let mut adapters = JoinSet::new();
     for database in databases {
+        broker.watch(database.clone());
         let mut config = args.drain.config(database, vec![broker.url()]);
         config.options = broker.client_options();
         adapters.spawn(drain(config, stop.clone()));
@@ -149,7 +150,7 @@ async fn last_to_end(adapters: &mut JoinSet<Result<(), Failure>>) -> Option<Resu
     }
 }
 
-fn address(text: &str) -> Result<SocketAddr, String> {
+pub fn address(text: &str) -> Result<SocketAddr, String> {
     let advice = "write it like 127.0.0.1:8433";
     text.to_socket_addrs().map_err(|error| format!("{error}; {advice}"))?.next().ok_or_else(|| advice.into())
 }

@@ -18,6 +18,7 @@ mod journal;
 mod low_stock;
 mod metadata;
 mod network;
+mod operating;
 mod readme;
 mod republishers;
 mod schema_dump;

@@ -3,6 +3,7 @@
 mod durable;
 mod endings;
 mod messages;
+mod operating;
 mod providers;
 mod roles;
 mod routes;

@@ -1,5 +1,7 @@
 //! Every route, with no token, an expired one, a forged one, one that is too narrow and one that suffices.
 
+use std::collections::BTreeSet;
+
 use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
 
 use super::*;
@@ -28,6 +30,9 @@ const READER: Takes = Role("customer");
 const ROWS: &[Row] = &[
     Row("GET /healthz", "", "", Nothing, 200),
     Row("GET /readyz", "", "", Nothing, 200),
+    Row("GET /openapi.json", "", "", Nothing, 200),
+    Row("GET /metrics", "", "", Role("watcher"), 200),
+    Row("GET /v1/backup", "", "", Admin, 200),
     // Brokers prove themselves after the upgrade.
     Row("GET /v1/peer", "", "", Nothing, 426),
     Row("GET /v1/native", "", "", Token, 426),
@@ -160,6 +165,8 @@ async fn only_a_sufficient_token_passes_each_route_and_nothing_leaks() {
                 if has_body { request.body("application/x-www-form-urlencoded", body) } else { request }.send();
             let text = String::from_utf8_lossy(&answer.bytes()).into_owned();
             assert!(token.is_empty() || !text.contains(token), "{route} repeats a token");
+            // Whoever may monitor sees the names of all subscriptions.
+            let text = if route == "GET /metrics" { text.replace(r#"subscription="canary""#, "") } else { text };
             (answer.status, if token == trial.shop.admin { text } else { clean(text) })
         };
         let expect = |token: &str, status: u16| {
@@ -189,4 +196,16 @@ fn a_token_in_the_url_counts_on_streams_only() {
     let refused = shop.ask("", "GET", "/v1/types").query("access_token", &shop.admin).send().expect_status(401);
     assert_eq!(refused.header("www-authenticate"), Some("Bearer"));
     body(shop.ask("", "POST", EVENTS).query("access_token", &shop.admin).json(&json!({"id": 9})), 401);
+}
+
+#[test]
+fn the_rows_are_the_routes_that_the_broker_describes() {
+    let broker = Broker::start();
+    let document = http::get(broker.at("/openapi.json")).send().expect_status(200).json();
+    let mut described = BTreeSet::new();
+    for (path, methods) in document["paths"].as_object().unwrap() {
+        described.extend(methods.as_object().unwrap().keys().map(|method| format!("{} {path}", method.to_uppercase())));
+    }
+    let tried: BTreeSet<_> = ROWS.iter().map(|row| row.0.to_owned()).collect();
+    assert_eq!(described.symmetric_difference(&tried).next(), None, "a route lacks a row, or a row its route");
 }

@@ -1,5 +1,6 @@
 //! The journal, on a real RabbitMQ. Brokers know the type `T (n int, note text)`.
 
+mod backups;
 mod folders;
 mod outages;
 mod replacing;
@@ -71,7 +72,7 @@ impl Line {
     }
 }
 
-fn define(broker: &Broker) {
+pub(crate) fn define(broker: &Broker) {
     let attributes = json!([{"name": "n", "type": "int"}, {"name": "note", "type": "text"}]);
     http::put(broker.at("/v1/types/T")).json(&json!({"attributes": attributes})).send().expect_status(201);
     subscribe(broker, "jobs");
@@ -87,17 +88,17 @@ fn subscriptions(broker: &Broker) -> Vec<String> {
     listed["subscriptions"].as_array().unwrap().iter().map(|one| one["name"].as_str().unwrap().into()).collect()
 }
 
-fn publishing(url: &str, n: i64, note: &str) -> http::Request {
+pub(crate) fn publishing(url: &str, n: i64, note: &str) -> http::Request {
     let request = http::post(format!("{url}{EVENTS}")).header("idempotency-key", &n.to_string());
     request.json(&json!({"n": n, "note": note}))
 }
 
-fn publish(broker: &Broker, numbers: RangeInclusive<i64>) {
+pub(crate) fn publish(broker: &Broker, numbers: RangeInclusive<i64>) {
     numbers.for_each(|n| drop(publishing(&broker.url(), n, "").send().expect_status(200)));
 }
 
 /// The events and notices from a starting point up to now, but for the notices that only carry a cursor.
-fn read(broker: &Broker, type_name: &str, from: &str) -> Vec<Value> {
+pub(crate) fn read(broker: &Broker, type_name: &str, from: &str) -> Vec<Value> {
     let request =
         http::get(broker.at(&format!("/v1/types/{type_name}/events"))).header("accept", "application/x-ndjson");
     let request = request.query("from", from).query("until", "now").query("on_gap", "skip").query("cursors", "true");
@@ -110,7 +111,7 @@ fn numbers(events: &[Value]) -> Vec<i64> {
     events.iter().map(|event| event["data"]["n"].as_i64().unwrap_or_else(|| panic!("not an event: {event}"))).collect()
 }
 
-fn kept(broker: &Broker) -> Vec<i64> {
+pub(crate) fn kept(broker: &Broker) -> Vec<i64> {
     numbers(&read(broker, "T", "start"))
 }
 
@@ -120,7 +121,7 @@ fn answer(request: http::Request) -> Option<Value> {
 }
 
 /// The numbers and acknowledgements of the next messages of `jobs`.
-fn pull(url: &str) -> Option<(Vec<i64>, Value)> {
+pub(crate) fn pull(url: &str) -> Option<(Vec<i64>, Value)> {
     let pulled = answer(http::post(format!("{url}{JOBS}/pull")).json(&json!({"max": 7, "wait": "1s"})))?;
     let messages = pulled["messages"].as_array()?.iter();
     let (events, acks): (Vec<_>, Vec<_>) = messages.map(|one| (one["event"].clone(), one["ack"].clone())).unzip();

@@ -3,6 +3,7 @@
 use tidings_tests::{Rabbit, Signal, eventually_blocking, http};
 
 use super::*;
+use crate::operating::Metrics;
 
 #[test]
 fn a_broker_waits_for_rabbitmq_resumes_unaided_and_can_be_stopped_meanwhile() {
@@ -32,6 +33,14 @@ fn a_broker_waits_for_rabbitmq_resumes_unaided_and_can_be_stopped_meanwhile() {
         rabbit.kill();
 
         eventually_blocking("the broker is not ready", || http::get(format!("{url}/readyz")).send().status == 503);
+        tidings(&["health", "--broker", &url]).run().exits_with(1).says("cannot reach its journal");
+        tidings(&["health", "--live", "--broker", &url]).run().success();
+        eventually_blocking("the other knows too", || http::get(other.at("/readyz")).send().status == 503);
+        let metrics = Metrics::at(&other.url());
+        assert_eq!((metrics.get("tidings_journal_up"), metrics.get("tidings_ready")), (0.0, 0.0));
+        assert!(
+            metrics.get("tidings_journal_pending_writes") > 0.0 && metrics.get("tidings_journal_lag_seconds") > 0.0
+        );
         let refusal = publishing(&url, -1, "").send().expect_status(503).json();
         assert!(refusal["detail"].as_str().unwrap().contains("cannot reach its journal"), "{refusal}");
         other.stop();
