@@ -61,3 +61,13 @@ fn streams_outlast_a_wider_role_and_end_with_a_narrower_one() {
         shop.administer("DELETE", "/v1/roles/customer", json!({}))
     });
 }
+
+#[test]
+fn a_worker_ends_with_its_role() {
+    let shop = Shop::open();
+    let worker = shop.broker.tidings(&["subscribe", "Order", "--durable", "mine", "--from", "start"]);
+    let mut worker = worker.env("TIDINGS_TOKEN", shop.token("customer")).spawn();
+    assert_eq!([worker.next_json()["data"].clone(), worker.next_json()["data"].clone()], [seen(1, 10), seen(3, 30)]);
+    shop.role("customer", json!({}));
+    worker.finish().exits_with(1);
+}

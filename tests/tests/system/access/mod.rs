@@ -1,5 +1,6 @@
 //! Tokens and roles. Whatever must stay hidden has the word `canary` in it.
 
+mod databases;
 mod durable;
 mod endings;
 mod messages;

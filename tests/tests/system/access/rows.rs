@@ -218,3 +218,14 @@ fn a_type_that_changes_tells_nothing_of_a_roles_filter() {
     shop.publish("Order", json!({"id": 9, "canary_cost": 1}));
     assert_eq!(next(&mut live)["fatal"], true);
 }
+
+#[test]
+fn a_documents_verdicts_are_read_under_the_grant_on_its_type() {
+    let shop = Shop::open();
+    let definition = json!({"xml": "<canary/>", "pattern": "/canary", "for_each": "Order", "from": "start"});
+    shop.administer("PUT", "/v1/documents/Case", definition);
+    body(shop.replay(&shop.token("customer"), "Case"), 403);
+    shop.role("clerk", json!({"subscribe": [{"type": "Case", "where": "key = '3'", "attributes": ["key"]}]}));
+    let mut verdicts = shop.stream(&shop.token("clerk"), "Case").query("from", "start").send().expect_status(200);
+    assert_eq!(next(&mut verdicts)["data"], json!({"key": "3"}));
+}
