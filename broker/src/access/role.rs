@@ -1,6 +1,6 @@
 //! A role as an administrator writes it, which is also how it is stored, and the claims in its filters.
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize, de};
 use serde_json::Value;
 use tidings_model::{
     SourceName,
@@ -41,9 +41,9 @@ pub(super) struct Outlet {
 pub(super) struct Grant {
     #[serde(rename = "type")]
     pub(super) type_name: String,
-    #[serde(default, rename = "where", skip_serializing_if = "Option::is_none")]
+    #[serde(default, rename = "where", deserialize_with = "not_null", skip_serializing_if = "Option::is_none")]
     pub(super) rows: Option<String>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[serde(default, deserialize_with = "not_null", skip_serializing_if = "Option::is_none")]
     pub(super) attributes: Option<Vec<String>>,
 }
 
@@ -77,6 +77,12 @@ impl Grant {
 /// Whether a name in a role stands for `name`.
 pub(super) fn names(granted: &str, name: &str) -> bool {
     granted == ANY || granted == name
+}
+
+/// A null is likelier to be a variable that was not set than a wish to show everything.
+fn not_null<'de, D: Deserializer<'de>, T: Deserialize<'de>>(deserializer: D) -> Result<Option<T>, D::Error> {
+    let refuse = || de::Error::custom("where and attributes cannot be null; leave one out to show everything");
+    Option::deserialize(deserializer)?.map(Some).ok_or_else(refuse)
 }
 
 /// Puts a constant in the place of each `claim('name')`. The filter's own scanner finds them, so one inside text or a

@@ -15,6 +15,7 @@ fn a_wrong_role_is_refused_with_its_cause() {
         (grant(json!({"type": "Order", "filter": "id = 1"})), "unknown field `filter`"),
         (grant(json!({"type": "Order", "where": "id = 1) OR (true"})), "not valid SQL"),
         (grant(json!({"type": "Order", "where": "custmer = claim('sub')"})), "did you mean customer?"),
+        (grant(json!({"type": "Order", "where": null})), "cannot be null"),
         (grant(json!({"type": "Order", "attributes": ["totl"]})), "did you mean total?"),
     ] {
         assert_says(&body(shop.ask(&shop.admin, "PUT", "/v1/roles/r").json(&role), 400), cause);
