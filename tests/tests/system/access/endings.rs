@@ -31,7 +31,8 @@ fn every_stream_ends(shop: &Shop, token: &str, why: &str, end: impl FnOnce()) {
 
 fn shop() -> Shop {
     let shop = Shop::open();
-    body(shop.ask(&shop.token("customer"), "PUT", "/v1/subscriptions/idle").json(&json!({"type": "Order"})), 201);
+    let idle = json!({"type": "Order", "filter": "id < 0"});
+    body(shop.ask(&shop.token("customer"), "PUT", "/v1/subscriptions/idle").json(&idle), 201);
     shop
 }
 
