@@ -37,6 +37,7 @@ mod native;
 mod network;
 mod node;
 mod owned;
+mod plan;
 mod promise;
 mod publish;
 mod readiness;
@@ -47,6 +48,7 @@ mod server;
 mod sources;
 mod store;
 mod succession;
+mod trace;
 mod views;
 
 pub use access::{Jwks, Token};

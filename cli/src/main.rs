@@ -76,6 +76,10 @@ enum Command {
     Documents(commands::documents::Args),
     /// Show which sources a subscription would ask, and by which routes
     Explain(commands::explain::Args),
+    /// Say what became of some events at each durable subscription
+    Trace(commands::trace::Args),
+    /// Make views, subscriptions and roles what a TOML file says
+    Apply(commands::apply::Args),
     /// List the advertised types
     Types(commands::types::Args),
     /// List the sources that a broker holds
@@ -90,6 +94,8 @@ enum Command {
     Token(commands::token::Args),
     /// List the brokers of a network, and one broker's links
     Network(commands::network::Args),
+    /// Print the script by which a shell completes commands and flags
+    Completions(commands::completions::Args),
 }
 
 impl Command {
@@ -112,6 +118,9 @@ impl Command {
             Self::Views(args) => commands::views::run(args).await,
             Self::Documents(args) => commands::documents::run(args).await,
             Self::Explain(args) => commands::explain::run(args).await,
+            Self::Trace(args) => commands::trace::run(args).await,
+            Self::Apply(args) => commands::apply::run(args).await,
+            Self::Completions(args) => commands::completions::run(args),
             Self::Types(args) => commands::types::run(args).await,
             Self::Roles(args) => commands::roles::run(args).await,
             Self::Token(args) => commands::token::run(args),

@@ -92,6 +92,14 @@ impl Mask {
     }
 }
 
+impl Sight {
+    /// One event's version and data as they appear, if it is in sight.
+    pub(crate) fn show(&self, event: EventRef<'_>) -> Option<(EventType, String)> {
+        let (mask, mut data) = (Mask::new(self, event.event_type)?, String::new());
+        mask.write(event, &mut data).then_some((mask.narrow, data))
+    }
+}
+
 impl Bound {
     fn selects(&self, row: &Row<'_>) -> bool {
         self.rows.as_ref().is_none_or(|rows| rows.matches(row).unwrap_or(false))

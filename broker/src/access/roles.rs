@@ -1,6 +1,6 @@
 //! Listing, changing and removing the network's roles. A change is answered once every broker within reach has it.
 
-use std::sync::Arc;
+use std::{collections::BTreeMap, sync::Arc};
 
 use serde::Serialize;
 use tidings_model::{EventType, Refusal, RefusalCode, SourceName, filter::Filter, suggest};
@@ -16,9 +16,9 @@ const MAX_ROLE_BYTES: usize = 256 << 10;
 /// A role as it is shown.
 #[derive(Serialize)]
 pub(crate) struct Named {
-    name: String,
+    pub(crate) name: String,
     #[serde(flatten)]
-    role: Role,
+    pub(crate) role: Role,
 }
 
 /// The roles, by name.
@@ -42,13 +42,25 @@ pub(crate) async fn put(node: &Arc<Node>, name: String, role: Role) -> Result<(b
     if name.parse::<SourceName>().is_err() {
         return Err(invalid("the name of a role has 1 to 255 bytes and no control characters"));
     }
-    let text = serde_json::to_string(&role).expect("a role is plain data");
+    let text = vet(node, &role, &BTreeMap::new()).await?;
+    let existed = write(node, name.clone(), Some(text)).await?;
+    Ok((!existed, Named { name, role }))
+}
+
+/// Checks a role, and gives it as it is stored. `planned` has what some types are about to become.
+pub(crate) async fn vet(
+    node: &Arc<Node>,
+    role: &Role,
+    planned: &BTreeMap<String, EventType>,
+) -> Result<String, Refusal> {
+    let text = serde_json::to_string(role).expect("a role is plain data");
     if text.len() > MAX_ROLE_BYTES {
         return Err(Refusal::new(RefusalCode::TooLarge, format!("a role has at most {} KiB", MAX_ROLE_BYTES >> 10)));
     }
     for grant in role.subscribe.clone() {
         let current = match &*grant.type_name {
             ANY => None,
+            type_name if planned.contains_key(type_name) => planned.get(type_name).cloned(),
             type_name => node.listings.fresh(node, type_name).await.current().cloned(),
         };
         let checking = move |_: &Node| {
@@ -57,8 +69,7 @@ pub(crate) async fn put(node: &Arc<Node>, name: String, role: Role) -> Result<(b
         };
         blocking(node, checking).await?;
     }
-    let existed = write(node, name.clone(), Some(text)).await?;
-    Ok((!existed, Named { name, role }))
+    Ok(text)
 }
 
 pub(crate) async fn delete(node: &Arc<Node>, name: String) -> Result<(), Refusal> {

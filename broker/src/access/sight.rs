@@ -79,7 +79,7 @@ impl Sight {
     }
 
     /// A filter that selects the rows in sight, unless a grant has all.
-    pub(super) fn rows(&self) -> Option<String> {
+    pub(crate) fn rows(&self) -> Option<String> {
         // A filter may end in a comment.
         let each = self.grants.iter().map(|grant| Some(format!("({}\n)", grant.rows.as_ref()?)));
         Some(each.collect::<Option<Vec<_>>>()?.join(" OR "))

@@ -20,6 +20,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::{
     MAX_REASON_BYTES, Verdict, hold,
+    past::Past,
     pulls::Pulls,
     push::Push,
     queue::{Checkpoint, Queue},
@@ -160,6 +161,7 @@ impl Keeper {
         self.run(move |kept| {
             // Dead letters stay, those of this turn too.
             let writes = kept.queue.take_writes();
+            kept.remember(|past| *past = Past::at(cursor.clone(), true));
             kept.queue = Queue::new(Checkpoint::at(cursor), kept.settings.definition.ordered);
             kept.errand = Some(Box::new(|rows| {
                 rows.stage_all(writes)?;
@@ -213,6 +215,13 @@ impl Kept {
     /// Gives `result` once this turn's changes are stored.
     pub(super) fn answer<T: Send + 'static>(&mut self, answer: oneshot::Sender<Result<T, Refusal>>, result: T) {
         self.answers.push(Box::new(|failure| drop(answer.send(failure.cloned().map_or(Ok(result), Err)))));
+    }
+
+    /// Adds to its past, which is stored in this turn.
+    pub(super) fn remember(&mut self, note: impl FnOnce(&mut Past)) {
+        note(&mut self.settings.past);
+        self.rows.lock().put_settings(&self.settings);
+        self.dirty = true;
     }
 
     /// Why it reads no further.
@@ -316,7 +325,11 @@ impl Kept {
         async move { blocking(&node, move |_| work(&mut rows.lock())).await }
     }
 
-    fn change(&mut self, settings: Settings) {
+    fn change(&mut self, mut settings: Settings) {
+        if settings.definition.filter != self.settings.definition.filter {
+            self.queue.tidy();
+            settings.past.replace_filter(self.settings.definition.filter.clone(), self.queue.checkpoint().clone());
+        }
         let reading = |Settings { definition: one, .. }: &Settings| (one.filter.clone(), one.ordered, one.on_gap);
         // One whose stream has ended tries again, in case its cause is gone.
         self.stale = reading(&settings) != reading(&self.settings) || self.ended.is_some() && !settings.paused;
@@ -348,6 +361,10 @@ impl Kept {
             Notice::Ready => return self.pulls.caught_up(),
             Notice::Cursor => return,
             Notice::Gap(gap) if !gap.skipped => format!("there is a gap: {gap}, or seek past them"),
+            Notice::Gap(gap) => {
+                self.remember(|past| past.skip(gap));
+                gap.to_string()
+            }
             notice => notice.to_string(),
         };
         self.node.disk.meters.told(notice);

@@ -57,6 +57,13 @@ pub(super) async fn take(keeper: &Keeper, choice: Choice, revive: bool) -> Resul
         };
         let finish = move |kept: &mut Kept, (page, next): (Vec<Letter>, _)| {
             kept.dirty = true;
+            if !revive && !page.is_empty() {
+                kept.remember(|past| {
+                    let standing = page.iter().filter(|one| !past.is_superseded(one.letter.time));
+                    let positions: Vec<_> = standing.map(|one| one.letter.position).collect();
+                    past.discard(positions);
+                });
+            }
             for Letter { letter, record: encoded, .. } in page.iter().filter(|_| revive) {
                 let (record, _) = Record::decode(encoded).expect("the store has checksums");
                 let version = kept.node.catalog.version(record.version).expect("a letter's version is stored with it");

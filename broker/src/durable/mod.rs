@@ -3,9 +3,12 @@
 //! Each has one task, its [`keeper`], which reads an ordinary subscription into a [`queue`] and answers commands once
 //! what they changed is [`stored`].
 
+mod account;
 mod backlog;
 mod keeper;
 mod letters;
+mod past;
+mod preview;
 mod pulls;
 mod push;
 mod queue;
@@ -29,11 +32,16 @@ use tidings_model::{
 use tokio::sync::Mutex;
 
 pub(crate) use self::{
+    account::{Account, Audit, Reach, Sought, Standing, is_in},
     backlog::{Figures, figures},
     keeper::Keeper,
+    past::Loss,
+    preview::{Compare, preview},
+    queue::Turn,
     tenant::Asked,
 };
 use self::{
+    past::Past,
     queue::Checkpoint,
     stored::{CHECKPOINTS, SUBSCRIPTIONS, Settings},
     tenant::Tenant,
@@ -241,7 +249,8 @@ async fn put(
     let sight = tenant.as_ref().and_then(|tenant| tenant.sight.clone());
     push::prepare(&node, &mut definition, None).await?;
     let checkpoint = Checkpoint::at(locate(&node, &definition, definition.from.clone(), sight).await?);
-    let (settings, mut changes) = (Settings { definition, paused: false, tenant }, Changes::default());
+    let past = Past::at(checkpoint.cursor.clone(), false);
+    let (settings, mut changes) = (Settings { definition, paused: false, tenant, past }, Changes::default());
     changes.put_json(SUBSCRIPTIONS, &*name, &settings);
     changes.put_json(CHECKPOINTS, &*name, &checkpoint);
     blocking(&node, move |node| node.disk.store.commit(changes)).await?;

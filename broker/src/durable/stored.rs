@@ -2,11 +2,11 @@
 //! big-endian.
 //!
 //! ```text
-//! subscriptions          name              JSON: the definition, whether it is paused, and its tenant if it has one
+//! subscriptions          name              JSON: the definition, whether it is paused, its past, and any tenant
 //! checkpoints            name              JSON: the checkpoint
 //! subscription_versions  name version      JSON: a version that a parked or dead event names
 //! parked                 name ordinal      JSON: source and incarnation | line feed | record
-//! attempts               name ordinal      JSON: a parked event's failed attempts, and the time of the next
+//! attempts               name ordinal      JSON: a parked event's failed attempts, the time of the next, the last reason
 //! dead_letters           name number       JSON: the letter | line feed | record, if it has one
 //! ```
 
@@ -27,6 +27,7 @@ use tidings_model::{
 };
 
 use super::{
+    past::Past,
     queue::{Checkpoint, Ordinal, Queue, Remains, Write},
     tenant::Tenant,
 };
@@ -43,7 +44,7 @@ const PARKED: Table = Table("parked");
 const ATTEMPTS: Table = Table("attempts");
 const DEAD_LETTERS: Table = Table("dead_letters");
 
-/// What its users have set.
+/// What its users have set, and what a trace needs to know of its past.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub(super) struct Settings {
     pub(super) definition: Definition,
@@ -51,7 +52,12 @@ pub(super) struct Settings {
     /// None if an administrator made it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(super) tenant: Option<Tenant>,
+    #[serde(default)]
+    pub(super) past: Past,
 }
+
+#[derive(Serialize, Deserialize)]
+struct Attempts(u32, Timestamp, #[serde(default)] Option<String>);
 
 /// One subscription's rows.
 pub(super) struct Rows {
@@ -103,7 +109,7 @@ impl Rows {
         let mut queue = Queue::new(serde_json::from_slice(&checkpoint).map_err(unreadable)?, definition.ordered);
         let (mut attempts, now, clock) = (HashMap::new(), Instant::now(), Timestamp::now());
         self.scan(ATTEMPTS, 0, |ordinal, json| {
-            let (count, next): (u32, Timestamp) = serde_json::from_slice(json)?;
+            let Attempts(count, next, _) = serde_json::from_slice(json)?;
             attempts.insert(ordinal, (count, Some(now + next.since(clock))));
             Ok(Continue(()))
         })?;
@@ -174,8 +180,9 @@ impl Rows {
             Write::Park(ordinal, source, incarnation, record) => {
                 self.put(PARKED, ordinal, &(source, incarnation), &record)?
             }
-            Write::Attempts(ordinal, count, pause) => {
-                self.changes.put_json(ATTEMPTS, self.key(ordinal), &(count, Timestamp::now().plus(pause)));
+            Write::Attempts(ordinal, count, pause, reason) => {
+                let attempts = Attempts(count, Timestamp::now().plus(pause), Some(reason));
+                self.changes.put_json(ATTEMPTS, self.key(ordinal), &attempts);
             }
             Write::Unpark(ordinal) => {
                 [PARKED, ATTEMPTS].into_iter().for_each(|table| self.changes.remove(table, self.key(ordinal)));
@@ -216,12 +223,34 @@ impl Rows {
     }
 
     fn prefix(&self) -> Vec<u8> {
-        format!("{}\n", self.name).into()
+        prefix(&self.name)
     }
 
     fn key(&self, number: u64) -> Vec<u8> {
-        [self.name.as_bytes(), b"\n", &number.to_be_bytes()].concat()
+        key(&self.name, number)
     }
+}
+
+/// Why the last attempt at a parked event failed. Like [`each_letter`], it does not keep the subscription waiting.
+pub(super) fn last_error(node: &Node, name: &str, ordinal: Ordinal) -> Result<Option<String>, Refusal> {
+    let Some(json) = node.disk.store.get(ATTEMPTS, &key(name, ordinal))? else { return Ok(None) };
+    Ok(serde_json::from_slice::<Attempts>(&json).map_err(unreadable)?.2)
+}
+
+/// Visits the dead letters that are stored, oldest first.
+pub(super) fn each_letter(node: &Node, name: &str, mut visit: impl FnMut(DeadLetter)) -> Result<(), Refusal> {
+    node.disk.store.scan(DEAD_LETTERS, (&prefix(name), &[]), |_, row| {
+        visit(split(row)?.0);
+        Ok(Continue(()))
+    })
+}
+
+fn prefix(name: &str) -> Vec<u8> {
+    format!("{name}\n").into()
+}
+
+fn key(name: &str, number: u64) -> Vec<u8> {
+    [name.as_bytes(), b"\n", &number.to_be_bytes()].concat()
 }
 
 fn split<T: DeserializeOwned>(row: &[u8]) -> io::Result<(T, &[u8])> {

@@ -1,6 +1,7 @@
 //! The HTTP routes. Every error is `application/problem+json`.
 
 mod console;
+mod diagnosis;
 mod documents;
 mod gate;
 mod metadata;
@@ -65,6 +66,7 @@ fn table() -> Vec<Route> {
         own,
         operating::routes(),
         subscriptions::routes(),
+        diagnosis::routes(),
         sources::routes(),
         metadata::routes(),
         views::routes(),

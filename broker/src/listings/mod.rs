@@ -28,7 +28,7 @@ use self::{homes::Homes, slot::Slots};
 use crate::{log::Log, network::Key, node::Node, promise::Promise};
 
 /// The kinds of key in the directory.
-const TYPE: &str = "type";
+pub(crate) const TYPE: &str = "type";
 pub(crate) const SOURCE: &str = "source";
 
 #[derive(Default)]

@@ -51,6 +51,8 @@ questions! {
     crate::advertise::Connected,
     crate::delivery::ReadLog,
     crate::demand::Enlist,
+    crate::durable::Audit,
+    crate::durable::Compare,
     crate::listings::Inventory,
     crate::listings::News,
     crate::listings::Suggestion,

@@ -10,6 +10,7 @@ mod keeper;
 mod ledger;
 mod names;
 mod plan;
+mod preview;
 mod query;
 mod run;
 mod turn;
@@ -27,6 +28,7 @@ use tokio_util::sync::CancellationToken;
 pub(crate) use self::{
     commands::{call, list, list_documents, statuses},
     names::refuse_if_view,
+    preview::{Preview, document_inputs, preview, view_inputs},
     query::{Told, ask},
 };
 use self::{

@@ -2,9 +2,11 @@
 
 pub mod adapter;
 pub mod advertise;
+pub mod apply;
 pub mod backup;
 pub mod broker;
 mod broker_limits;
+pub mod completions;
 pub mod demo;
 pub mod doctor;
 pub mod documents;
@@ -22,6 +24,7 @@ pub mod sparql;
 pub mod subscribe;
 pub mod subscriptions;
 pub mod token;
+pub mod trace;
 pub mod types;
 pub mod uninstall;
 pub mod views;

@@ -3,8 +3,10 @@
 mod access;
 mod adapter;
 mod applications;
+mod apply;
 mod broker;
 mod commands;
+mod completions;
 mod connecting;
 mod console;
 mod demand;
@@ -25,5 +27,6 @@ mod schema_dump;
 mod sinks;
 mod state;
 mod store;
+mod trace;
 mod transport;
 mod views;

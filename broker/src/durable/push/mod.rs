@@ -10,7 +10,7 @@ use std::{sync::Arc, time::Instant};
 
 use tidings_bridge::Outlet;
 use tidings_model::{
-    Refusal, RefusalCode,
+    EventType, Refusal, RefusalCode,
     durable::{Ack, Backoff, Definition, Sink},
     suggest,
 };
@@ -43,21 +43,19 @@ pub(super) async fn prepare(
     let invalid = |detail| Refusal::new(RefusalCode::Invalid, detail);
     let Definition { sink: Some(sink), type_name, .. } = definition else { return Ok(()) };
     sink.reveal(old.and_then(|old| old.sink.as_ref())).map_err(invalid)?;
-    let outlet = Outlet::new(sink).map_err(invalid)?;
-    let named = outlet.attributes();
-    if named.is_empty() {
-        return Ok(());
-    }
-    // A type that is still awaited has no versions to check against.
     let listing = node.listings.fresh(node, type_name).await;
-    let known = || listing.versions.iter().flat_map(|version| version.attributes()).map(|one| one.name());
-    match named.into_iter().find(|name| !listing.versions.is_empty() && known().all(|one| one != *name)) {
-        None => Ok(()),
-        Some(name) => {
-            let hint = suggest(name, known()).map(|right| format!("; did you mean {right}?")).unwrap_or_default();
-            Err(invalid(format!("routing_key: type {type_name} has no attribute {name:?}{hint}")))
-        }
-    }
+    check(sink, type_name, &listing.versions).map_err(invalid)
+}
+
+/// Checks a sink's settings. A type that is still awaited has no versions to check them against.
+pub(super) fn check(sink: &Sink, type_name: &str, versions: &[EventType]) -> Result<(), String> {
+    let outlet = Outlet::new(sink)?;
+    let known = || versions.iter().flat_map(|version| version.attributes()).map(|one| one.name());
+    let unknown = outlet.attributes().into_iter().find(|name| !versions.is_empty() && known().all(|one| one != *name));
+    unknown.map_or(Ok(()), |name| {
+        let hint = suggest(name, known()).map(|right| format!("; did you mean {right}?")).unwrap_or_default();
+        Err(format!("routing_key: type {type_name} has no attribute {name:?}{hint}"))
+    })
 }
 
 impl Kept {

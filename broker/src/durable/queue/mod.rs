@@ -8,6 +8,7 @@ mod done;
 mod intake;
 #[cfg(test)]
 mod tests;
+mod turns;
 
 use std::{
     collections::{BTreeMap, BTreeSet, HashMap, VecDeque, hash_map::Entry},
@@ -22,6 +23,7 @@ use tidings_model::{
 };
 
 pub(super) use self::done::Done;
+pub(crate) use self::turns::Turn;
 use super::Verdict;
 use crate::delivery::Step;
 
@@ -83,8 +85,8 @@ pub(super) struct Message {
 /// What must be stored together with the next checkpoint.
 pub(super) enum Write {
     Park(Ordinal, SourceName, Incarnation, Bytes),
-    /// A parked event's failed attempts, and the pause before the next.
-    Attempts(Ordinal, u32, Duration),
+    /// A parked event's failed attempts, the pause before the next, and why the last failed.
+    Attempts(Ordinal, u32, Duration, String),
     Unpark(Ordinal),
     Bury(DeadLetter, Remains),
 }
@@ -245,7 +247,7 @@ impl Queue {
         self.end_lease(ordinal);
         let delay = delay.unwrap_or_else(|| definition.backoff.after(attempts));
         self.park(ordinal);
-        self.writes.push(Write::Attempts(ordinal, attempts, delay));
+        self.writes.push(Write::Attempts(ordinal, attempts, delay, reason.into()));
         self.set_timer(ordinal, Some(now + delay));
     }
 

@@ -72,7 +72,7 @@ impl World {
         for write in self.queue.take_writes() {
             match write {
                 Write::Park(ordinal, _, _, record) => drop(self.parked.insert(ordinal, (record, 0))),
-                Write::Attempts(ordinal, attempts, _) => self.parked.get_mut(&ordinal).unwrap().1 = attempts,
+                Write::Attempts(ordinal, attempts, ..) => self.parked.get_mut(&ordinal).unwrap().1 = attempts,
                 Write::Unpark(ordinal) => drop(self.parked.remove(&ordinal).unwrap()),
                 Write::Bury(letter, _) => assert!(self.dead.insert(letter.position.sequence)),
             }

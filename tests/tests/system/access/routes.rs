@@ -57,6 +57,8 @@ const ROWS: &[Row] = &[
     Row("GET /v1/console/overview", "", "", Admin, 200),
     Row("POST /v1/console/rules", "", r#"{"login":LOGIN}"#, Admin, 200),
     Row("POST /v1/types/{type}/check", "Order", r#"{"filter":"total > 0"}"#, Admin, 200),
+    Row("GET /v1/types/{type}/trace", "Order", "", Admin, 200),
+    Row("POST /v1/plan", "", r#"{"subscriptions":{},"prune":true}"#, Admin, 200),
     Row("POST /v1/query", "", r#"{"query":"SELECT * FROM Order [LATEST]"}"#, READER, 200),
     Row("PUT /v1/subscriptions/{name}", "mine", RELAY, READER, 201),
     Row("GET /v1/subscriptions", "", "", Token, 200),

@@ -107,6 +107,11 @@ fn real_requests_and_answers_fit_their_schemas() {
         api.call(&format!("POST /v1/subscriptions/{{name}}/{answer}"), "q", Some(acks.clone()));
     }
     assert_eq!(api.call("GET /v1/subscriptions/{name}/dead-letters", "q", None)["dead_letters"][0]["attempts"], 1);
+    assert_eq!(api.call("GET /v1/types/{type}/trace", "T", None)["events"][0]["subscriptions"][0]["verdict"], "dead");
+    for (type_name, member) in [("T", "steps"), ("Nothing", "mistakes")] {
+        let wanted = json!({"subscriptions": {"new": {"type": type_name}}, "roles": {}, "views": {}, "prune": true});
+        assert_ne!(api.call("POST /v1/plan", "", Some(wanted))[member], json!([]));
+    }
     api.call("POST /v1/subscriptions/{name}/redrive", "q", Some(json!({"all": true})));
     api.call("POST /v1/subscriptions/{name}/seek", "q", Some(json!({"to": "start"})));
 

@@ -89,7 +89,9 @@ impl Endpoint {
 
     #[track_caller]
     pub fn wait_for(&self, count: usize) -> Vec<Request> {
-        eventually_blocking(&format!("{count} requests have come"), || self.numbers().len() >= count);
+        eventually_blocking(&format!("{count} requests have come"), || {
+            self.shared.requests.lock().unwrap().len() >= count
+        });
         self.requests()
     }
 }

@@ -1,6 +1,6 @@
 //! Durable subscriptions whose events the broker sends to a webhook or to RabbitMQ.
 
-mod endpoint;
+pub mod endpoint;
 mod outages;
 mod rabbit;
 mod settings;
