@@ -51,7 +51,7 @@ enum Command {
     /// Find what is wrong with Tidings in a database, and say how to mend it
     Doctor(commands::doctor::Args),
     /// Run a broker, and an adapter for each database
-    Broker(commands::broker::Args),
+    Broker(Box<commands::broker::Args>),
     /// Drain a database's events to a broker
     Adapter(commands::adapter::Args),
     /// Ask a broker whether it is ready; the exit status says
@@ -105,7 +105,7 @@ impl Command {
             Self::Install(args) => commands::install::run(args).await,
             Self::Uninstall(args) => commands::uninstall::run(args).await,
             Self::Doctor(args) => commands::doctor::run(args).await,
-            Self::Broker(args) => commands::broker::run(args).await,
+            Self::Broker(args) => commands::broker::run(*args).await,
             Self::Adapter(args) => commands::adapter::run(args).await,
             Self::Health(args) => commands::health::run(args).await,
             Self::Backup(args) => commands::backup::run(args).await,

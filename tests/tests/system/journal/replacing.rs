@@ -87,7 +87,7 @@ fn a_frozen_predecessor_that_wakes_acknowledges_nothing_and_cannot_come_back() {
     ];
     let sockets = requests.map(|(method, path, body)| {
         let (mut socket, body) = (std::net::TcpStream::connect(&url["http://".len()..]).unwrap(), body.to_string());
-        let head = format!("{method} {path} HTTP/1.1\r\nhost: a\r\ncontent-length: {}\r\n\r\n", body.len());
+        let head = format!("{method} {path} HTTP/1.1\r\nhost: localhost\r\ncontent-length: {}\r\n\r\n", body.len());
         std::io::Write::write_all(&mut socket, (head + &body).as_bytes()).unwrap();
         socket
     });
