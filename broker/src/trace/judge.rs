@@ -33,7 +33,7 @@ pub(super) struct Verdict {
 struct Finding {
     verdict: Kind,
     #[serde(skip_serializing_if = "Option::is_none")]
-    state: Option<Waiting>,
+    state: Option<Stage>,
     detail: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     attempts: Option<u32>,
@@ -59,7 +59,7 @@ enum Kind {
 
 #[derive(Serialize)]
 #[serde(rename_all = "snake_case")]
-enum Waiting {
+enum Stage {
     Waiting,
     Leased,
     Retrying,
@@ -148,7 +148,7 @@ impl Finding {
         Self { verdict, state: None, detail: detail.into(), attempts: None, last_error: None, terms: Vec::new() }
     }
 
-    fn pending(state: Waiting, detail: String, account: &Account) -> Self {
+    fn pending(state: Stage, detail: String, account: &Account) -> Self {
         let paused = account.paused.as_ref().map(|why| format!("; {why}")).unwrap_or_default();
         Self { state: Some(state), ..Self::new(Kind::Pending, detail + &paused) }
     }
@@ -203,7 +203,7 @@ fn on_event(
             let failure = failure.map(|why| format!("; its filter will fail on the event: {why}"));
             let detail =
                 format!("it has not read this far{}{}", stopped.unwrap_or_default(), failure.unwrap_or_default());
-            Finding::pending(Waiting::Waiting, detail, account)
+            Finding::pending(Stage::Waiting, detail, account)
         }
         (_, _, Some(why)) => unknown(&format!("its filter fails on the event: {why}")),
         (Standing::BeforeHorizon, ..) => {
@@ -228,17 +228,17 @@ fn queued(account: &Account, turn: &Turn, attempts: u32, last_error: &Option<Str
     let whole = |Span(left): &Span| Span(Duration::from_secs(left.as_secs_f64().ceil() as u64));
     let failed = format!("{attempts} of {most} attempts failed");
     let (state, detail) = match turn {
-        Turn::Ready if attempts > 0 => (Waiting::Retrying, format!("{failed}, and the next is due")),
-        Turn::Ready if has_sink => (Waiting::Waiting, "it has not been sent yet".into()),
-        Turn::Ready => (Waiting::Waiting, "no worker has pulled it".into()),
-        Turn::Pausing(left) => (Waiting::Retrying, format!("{failed}, and the next is in {}", whole(left))),
-        Turn::Leased(None) => (Waiting::Leased, format!("it is being sent, in attempt {attempts} of {most}")),
+        Turn::Ready if attempts > 0 => (Stage::Retrying, format!("{failed}, and the next is due")),
+        Turn::Ready if has_sink => (Stage::Waiting, "it has not been sent yet".into()),
+        Turn::Ready => (Stage::Waiting, "no worker has pulled it".into()),
+        Turn::Pausing(left) => (Stage::Retrying, format!("{failed}, and the next is in {}", whole(left))),
+        Turn::Leased(None) => (Stage::Leased, format!("it is being sent, in attempt {attempts} of {most}")),
         Turn::Leased(Some(left)) => {
-            (Waiting::Leased, format!("a worker has it for another {}, in attempt {attempts} of {most}", whole(left)))
+            (Stage::Leased, format!("a worker has it for another {}, in attempt {attempts} of {most}", whole(left)))
         }
         Turn::Behind(id, tried) => {
             let line = if account.definition.ordered == Ordered::Source { "source" } else { "key" };
-            (Waiting::Held, format!("behind event {id} of the same {line}, which has had {tried} of {most} attempts"))
+            (Stage::Held, format!("behind event {id} of the same {line}, which has had {tried} of {most} attempts"))
         }
     };
     let error = last_error.as_ref().map(|why| format!("; last error: {why}")).unwrap_or_default();

@@ -18,16 +18,16 @@ pub struct Args {
     /// A type; the events of its subtypes are searched too
     #[arg(value_name = "TYPE")]
     type_name: String,
-    /// The events to look for, such as "id = 42" [default: all]
+    /// The events to look for, such as "id = 42"; by default all
     #[arg(long = "where", alias = "filter", value_name = "FILTER", env = "TIDINGS_WHERE", allow_hyphen_values = true)]
     filter: Option<String>,
-    /// How far back to search: a length of time such as 2h, a time, or start [default: 24h]
+    /// How far back to search: a length of time such as 2h, a time, or start; by default 24h
     #[arg(long, value_name = "WHEN", env = "TIDINGS_SINCE")]
     since: Option<String>,
     /// Only this durable subscription
     #[arg(long, value_name = "NAME", env = "TIDINGS_SUBSCRIPTION")]
     subscription: Option<String>,
-    /// Stop after this many events, at most 500 [default: 20]
+    /// Stop after this many events, at most 500; by default 20
     #[arg(long, value_name = "N", env = "TIDINGS_LIMIT")]
     limit: Option<u32>,
     /// Print a JSON object, as GET /v1/types/TYPE/trace gives it
