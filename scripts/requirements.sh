@@ -83,6 +83,7 @@ list_missing() {
                 echo "rabbitmq-server|RabbitMQ, 3.10 or later (with the folder of rabbitmq-server in TIDINGS_RABBITMQ_BIN, and epmd on PATH)"
             ;;
         chromium) has "${TIDINGS_TEST_CHROMIUM:-chromium}" || echo "chromium|Chromium (on PATH, or named in TIDINGS_TEST_CHROMIUM)" ;;
+        compose) docker compose version >/dev/null 2>&1 || has docker-compose || echo "docker-compose|Docker Compose, 1.29 or later (it needs no engine)" ;;
         python3) has python3 || echo "python3|Python 3.10 or later" ;;
         venv) python3 -c 'import ensurepip' 2>/dev/null || echo "python3-venv|Python's venv module" ;;
         *) has "$name" || echo "$name|$name" ;;
@@ -119,4 +120,9 @@ require() {
 build_release() {
     cargo build --release --locked --package tidings >&2 || exit
     echo "$(cargo metadata --format-version 1 --no-deps | sed 's/.*"target_directory":"\([^"]*\)".*/\1/')/release/tidings"
+}
+
+# Runs `cargo package` on every crate that is published.
+package_crates() {
+    cargo package --workspace --exclude 'tidings-bench*' --exclude tidings-simulation --exclude tidings-tests "$@"
 }
