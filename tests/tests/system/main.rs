@@ -11,6 +11,7 @@ mod connecting;
 mod console;
 mod demand;
 mod demo;
+mod deploying;
 mod documents;
 mod durable;
 mod harness;
