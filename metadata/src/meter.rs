@@ -15,6 +15,9 @@ use crate::{
     graph::{Node, size_of_term},
 };
 
+#[cfg(not(panic = "unwind"))]
+compile_error!("Tidings needs `panic = \"unwind\"`: with `abort`, a query that passes a limit would end the process");
+
 const MAX_TIME: Duration = Duration::from_secs(5);
 /// The most terms in the evaluator's tables at once.
 const MAX_HELD: usize = 8_000_000;

@@ -36,7 +36,7 @@ fn the_composed_services_deliver_a_row_and_outlive_a_brokers_volume() {
     stack.shell("broker-a", "exec tidings types").run().exits_with(1).says("token");
     let token = "--token-file /var/lib/tidings/token";
     let read = stack.shell("adapter", &format!("exec tidings subscribe orders --from start --count 1 {token}")).run();
-    assert!(!read.says("subscrib").status.success());
+    assert!(!read.says("no role of the token").status.success());
     stack.shell("adapter", r#"psql -X "$TIDINGS_DATABASE" -c "TABLE orders""#).run().says("permission denied");
 
     // No database has this event, so only the journal can bring it back.
