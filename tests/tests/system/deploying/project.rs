@@ -43,9 +43,8 @@ impl Project {
 
     /// The output of `docker compose config`.
     pub fn config(&self) -> Value {
-        let json = self.compose(&["config", "--format", "json"]);
-        if json.status.success() {
-            return json.json();
+        if let Ok(config) = serde_json::from_str(&self.compose(&["config", "--format", "json"]).stdout) {
+            return config;
         }
         // Debian 12 has Compose 1, which writes only YAML, and brings a reader of it for the system's Python.
         let yaml = self.compose(&["config"]).success().stdout;
