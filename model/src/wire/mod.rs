@@ -4,14 +4,12 @@
 //! it ends; every other request has at most one. Receivers ignore members that they do not know.
 
 mod claim;
-mod endpoint;
 mod frame;
 mod message;
 
 use std::time::Duration;
 
 pub use claim::{Begin, Claimed, Head, Holder, Kept};
-pub use endpoint::{Endpoint, UrlError, upgraded};
 pub use frame::{Frame, FrameError};
 pub use message::{IdempotencyKey, MetadataCommand, Offer, Range, Request, Response, Subscribe};
 
