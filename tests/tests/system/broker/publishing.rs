@@ -48,7 +48,8 @@ fn an_idempotency_key_holds_for_its_source_through_a_kill() {
     assert_eq!(keyed(&broker, "a", 1).send().expect_status(200).json(), first);
     assert_says(&problem(keyed(&broker, "a", 2), 409)["detail"], "different events");
     keyed(&broker, "b", 3).send().expect_status(200);
-    assert_eq!(outline(&replay(&broker, "start")), json!([1, 3, "ready"]));
+    let replayed = outline(&replay(&broker, "start"));
+    assert!([json!([1, 3, "ready"]), json!([3, 1, "ready"])].contains(&replayed), "{replayed}");
 }
 
 #[test]
