@@ -35,7 +35,10 @@ impl Rights {
         ALL.clone()
     }
 
-    pub(super) fn of(Bearer { admin, roles: role_names, claims, .. }: &Bearer, replica: &Replica) -> Arc<Self> {
+    pub(super) fn of(
+        Bearer { admin, roles: role_names, rights: own, claims, .. }: &Bearer,
+        replica: &Replica,
+    ) -> Arc<Self> {
         if *admin {
             return Self::all();
         }
@@ -45,7 +48,7 @@ impl Rights {
             None => json!({"iss": claims.get("iss"), "roles": role_names}),
         };
         let mut rights = Self { holder: holder.to_string(), ..Self::default() };
-        for role in role_names.into_iter().filter_map(|name| roles::read(replica, name)) {
+        for role in role_names.into_iter().filter_map(|name| roles::read(replica, name)).chain(own.clone()) {
             rights.advertise.extend(role.advertise);
             rights.publish.extend(role.publish);
             rights.subscribe.extend(role.subscribe.into_iter().map(|grant| grant.for_claims(claims)));

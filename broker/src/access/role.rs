@@ -12,7 +12,7 @@ use super::token::{Claims, claim};
 /// Stands for every type, source or subscription.
 pub(super) const ANY: &str = "*";
 
-#[derive(Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct Role {
     pub(super) advertise: Vec<String>,
@@ -25,7 +25,7 @@ pub(crate) struct Role {
 }
 
 /// The right to publish a type.
-#[derive(Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(super) struct Outlet {
     #[serde(rename = "type")]
@@ -36,7 +36,7 @@ pub(super) struct Outlet {
 }
 
 /// The right to see some of a type and its subtypes.
-#[derive(Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(super) struct Grant {
     #[serde(rename = "type")]

@@ -1,22 +1,29 @@
 //! Tokens, which are JWTs, and those that are made from a network's secret.
 //!
 //! Such a one is signed with HS256. Its key is the HMAC-SHA-256 of [`LABEL`] under the secret, so it proves nothing
-//! else that the secret does. Its claims are `exp`, `iat`, `roles`, `admin`, and any that its maker adds.
+//! else that the secret does. Its claims are `exp`, `iat`, `roles`, `admin`, any that its maker adds, and
+//! perhaps `rights`, which is a role of its own.
 
 use std::time::Duration;
 
 use jsonwebtoken::{Algorithm, DecodingKey, EncodingKey, Header, Validation, errors::ErrorKind};
 use ring::hmac;
-use serde_json::{Map, Value};
-use tidings_model::{Refusal, RefusalCode, Secret, Timestamp};
+use serde::Deserialize;
+use serde_json::{Map, Value, json};
+use tidings_model::{Refusal, RefusalCode, Secret, SourceName, Timestamp};
 
-use super::{crypto, unauthorized};
+use super::{
+    crypto,
+    role::{Grant, Outlet, Role},
+    unauthorized,
+};
 
 const LABEL: &str = "tidings token 1";
 const MAX_TOKEN_BYTES: usize = 32 << 10;
 /// The last second of the year 9999.
 const LAST_SECOND: f64 = 253_402_300_799.0;
-const RESERVED: [&str; 4] = ["exp", "iat", "roles", "admin"];
+const RESERVED: [&str; 5] = ["exp", "iat", "roles", "admin", RIGHTS];
+const RIGHTS: &str = "rights";
 
 pub(super) type Claims = Map<String, Value>;
 
@@ -32,12 +39,15 @@ pub struct Token {
     pub roles: Vec<String>,
     /// Further claims, such as `sub`, for the filters of roles.
     pub claims: Map<String, Value>,
+    rights: Option<Role>,
 }
 
 /// What a genuine token says.
 pub(super) struct Bearer {
     pub(super) admin: bool,
     pub(super) roles: Vec<String>,
+    /// What it allows besides its roles.
+    pub(super) rights: Option<Role>,
     pub(super) claims: Claims,
     pub(super) expires: Timestamp,
 }
@@ -45,7 +55,26 @@ pub(super) struct Bearer {
 impl Token {
     /// One with no rights.
     pub fn new(lifetime: Duration) -> Self {
-        Self { lifetime, admin: false, roles: Vec::new(), claims: Map::new() }
+        Self { lifetime, admin: false, roles: Vec::new(), claims: Map::new(), rights: None }
+    }
+
+    /// Lets it publish a type, with no need of a role: as `source`, or else without the name of one.
+    pub fn allow_publishing(&mut self, type_name: impl Into<String>, source: Option<SourceName>) {
+        self.rights.get_or_insert_default().publish.push(Outlet { type_name: type_name.into(), source });
+    }
+
+    /// Lets it subscribe to a type, with no need of a role. It sees the `rows` that a filter selects and these
+    /// `attributes`, or else all.
+    pub fn allow_subscribing(
+        &mut self,
+        type_name: impl Into<String>,
+        rows: Option<String>,
+        attributes: Option<Vec<String>>,
+    ) -> Result<(), Refusal> {
+        let grant = Grant { type_name: type_name.into(), rows, attributes };
+        grant.pattern().transpose().map_err(|cause| Refusal::new(RefusalCode::Invalid, cause))?;
+        self.rights.get_or_insert_default().subscribe.push(grant);
+        Ok(())
     }
 
     /// Its text, which every broker with this secret takes.
@@ -58,6 +87,7 @@ impl Token {
         let expires = now.saturating_add(self.lifetime.as_secs());
         let values = [Value::from(expires), now.into(), self.roles.clone().into(), self.admin.into()];
         claims.extend(RESERVED.map(String::from).into_iter().zip(values));
+        claims.extend(self.rights.iter().map(|rights| (RIGHTS.into(), json!(rights))));
         crypto::install();
         let token = EncodingKey::from_secret(derive(secret).as_ref())
             .and_then(|key| jsonwebtoken::encode(&Header::new(Algorithm::HS256), &claims, &key))
@@ -79,7 +109,7 @@ impl Bearer {
             _ => Vec::new(),
         };
         let expires = Timestamp::from_micros(seconds.min(LAST_SECOND) as i64 * 1_000_000);
-        Ok(Self { admin: false, roles, claims, expires })
+        Ok(Self { admin: false, roles, rights: None, claims, expires })
     }
 }
 
@@ -99,7 +129,9 @@ pub(super) fn verify(token: &str, key: &DecodingKey) -> Result<Bearer, Refusal> 
     let mut rules = Validation::new(Algorithm::HS256);
     rules.validate_aud = false;
     let bearer = Bearer::read(token, key, rules, "roles")?;
-    Ok(Bearer { admin: bearer.claims.get("admin") == Some(&Value::Bool(true)), ..bearer })
+    let rights = bearer.claims.get(RIGHTS).map(Role::deserialize).transpose();
+    let rights = rights.map_err(|_| unauthorized("the token has rights that this broker does not know"))?;
+    Ok(Bearer { admin: bearer.claims.get("admin") == Some(&Value::Bool(true)), rights, ..bearer })
 }
 
 /// The claim of this name, or else at this path, such as `realm_access.roles`. A null is none.

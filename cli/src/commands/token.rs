@@ -4,6 +4,7 @@ use std::{path::PathBuf, time::Duration};
 
 use serde_json::Value;
 use tidings_broker::Token;
+use tidings_model::SourceName;
 
 use crate::{Failure, output::print, secret, tell};
 
@@ -18,6 +19,21 @@ pub struct Args {
     /// Give it this role; may be repeated
     #[arg(long = "role", value_name = "ROLE", env = "TIDINGS_ROLE", value_delimiter = ',')]
     roles: Vec<String>,
+    /// Let it publish this type, with no need of a role; may be repeated
+    #[arg(long, value_name = "TYPE", env = "TIDINGS_PUBLISH", value_delimiter = ',')]
+    publish: Vec<String>,
+    /// The source that it publishes as; without this, it publishes with no name
+    #[arg(long, value_name = "NAME", env = "TIDINGS_SOURCE", requires = "publish")]
+    source: Option<SourceName>,
+    /// Let it subscribe to this type, with no need of a role; may be repeated
+    #[arg(long, value_name = "TYPE", env = "TIDINGS_SUBSCRIBE", value_delimiter = ',')]
+    subscribe: Vec<String>,
+    /// Show it only the events of those types that this selects
+    #[arg(long = "where", value_name = "FILTER", env = "TIDINGS_WHERE", requires = "subscribe")]
+    rows: Option<String>,
+    /// Show it only these attributes of those types
+    #[arg(long, value_name = "A,B", env = "TIDINGS_ATTRIBUTES", value_delimiter = ',', requires = "subscribe")]
+    attributes: Option<Vec<String>>,
     /// Give it a claim, such as sub=alice; may be repeated, and a name that is repeated makes a list
     #[arg(long = "claim", value_name = "NAME=VALUE", env = "TIDINGS_CLAIM", value_parser = claim)]
     claims: Vec<(String, String)>,
@@ -26,9 +42,21 @@ pub struct Args {
     expires: Duration,
 }
 
-pub fn run(Args { secret_file, admin, roles, claims, expires }: Args) -> Result<(), Failure> {
+pub fn run(args: Args) -> Result<(), Failure> {
+    let Args { secret_file, admin, roles, publish, source, subscribe, rows, attributes, claims, expires } = args;
+    let has_own_rights = !publish.is_empty() || !subscribe.is_empty();
+    if admin && has_own_rights {
+        return Err(Failure::bad_input("--admin allows everything, and --publish and --subscribe cannot narrow it"));
+    }
     let mut token = Token::new(expires);
     (token.admin, token.roles) = (admin, roles);
+    for type_name in publish {
+        token.allow_publishing(type_name, source.clone());
+    }
+    let attributes = attributes.map(|names| names.iter().map(|name| name.trim().to_owned()).collect());
+    for type_name in subscribe {
+        token.allow_subscribing(type_name, rows.clone(), attributes.clone()).map_err(Failure::bad_input)?;
+    }
     for (name, value) in claims {
         let value = match token.claims.remove(&name) {
             None => Value::from(value),
@@ -38,8 +66,8 @@ pub fn run(Args { secret_file, admin, roles, claims, expires }: Args) -> Result<
         token.claims.insert(name, value);
     }
     let signed = token.sign(&secret::read(&secret_file)?).map_err(Failure::bad_input)?;
-    if !token.admin && token.roles.is_empty() {
-        tell("this token allows nothing; give it --role or --admin");
+    if !token.admin && token.roles.is_empty() && !has_own_rights {
+        tell("this token allows nothing; give it --role, --publish, --subscribe or --admin");
     }
     print(format!("{}\n", signed.expose()).as_bytes())
 }

@@ -42,6 +42,30 @@ fn publishing_is_held_to_the_types_and_sources_of_the_role() {
 }
 
 #[test]
+fn a_token_may_carry_its_own_rights() {
+    let shop = Shop::open();
+    let grant = ["--subscribe", "Order", "--where", "customer = claim('sub')", "--attributes", "id, customer,total"];
+    let reader = shop.secret.token(&[&grant[..], &["--claim", "sub=ann"]].concat());
+    assert_eq!(each(&lines(shop.replay(&reader, "Order")), "data"), json!([seen(1, 10), seen(3, 30)]));
+
+    let writer = shop.secret.token(&["--publish", "Order", "--source", "web"]);
+    body(shop.replay(&writer, "Order"), 403);
+    for (token, source, status) in [(&writer, "web", 200), (&writer, "till", 403), (&reader, "web", 403)] {
+        body(shop.ask(token, "POST", EVENTS).query("source", source).json(&json!({"id": 9})), status);
+    }
+
+    for (args, cause) in [
+        (&["--subscribe", "Order", "--where", "id = 1) OR (true"][..], "not valid SQL"),
+        (&["--where", "id = 1"], "--subscribe"),
+        (&["--admin", "--subscribe", "Order"], "cannot narrow"),
+        (&["--claim", "rights={}"], "rights"),
+    ] {
+        let refused = tidings(&["token", "--secret-file", shop.secret.path()]).args(args).run();
+        assert!(refused.stdout.is_empty() && refused.stderr.contains(cause), "{}", refused.stderr);
+    }
+}
+
+#[test]
 fn roles_hold_at_every_broker_and_through_restarts() {
     let mut shop = Shop::open();
     let ann = shop.token("customer");
