@@ -376,8 +376,9 @@ CREATE FUNCTION tidings._columns(relation oid) RETURNS TABLE(place integer, name
     SET search_path TO 'pg_catalog', 'pg_temp'
 
 CREATE FUNCTION tidings._columns_read(function oid, own regclass) RETURNS TABLE(relation regclass, column_name text)
-    LANGUAGE sql STABLE
+    LANGUAGE sql STABLE ROWS 10
     SET search_path TO 'pg_catalog', 'pg_temp'
+    SET jit TO 'off'
 
 CREATE FUNCTION tidings._compile(rule_name text, resumed jsonb DEFAULT NULL::jsonb) RETURNS void
     LANGUAGE plpgsql
@@ -720,6 +721,7 @@ CREATE FUNCTION tidings._misfit(supertype jsonb, subtype jsonb) RETURNS text
 CREATE FUNCTION tidings._missing_rights(rule tidings.rules, owner regrole) RETURNS SETOF text
     LANGUAGE sql STABLE
     SET search_path TO 'pg_catalog', 'pg_temp'
+    SET jit TO 'off'
 
 CREATE FUNCTION tidings._names_of(relations oid[]) RETURNS jsonb
     LANGUAGE sql STABLE

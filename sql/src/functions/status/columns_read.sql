@@ -1,8 +1,9 @@
 -- The columns that a compiled query reads: of the changed row, of the tables that it joins, and of those behind any
 -- view or BEGIN ATOMIC function that it uses. A whole row counts as all of its columns.
+-- The planner overrates this query, and without ROWS also those that call it, so JIT would compile them.
 CREATE OR REPLACE FUNCTION tidings._columns_read(function oid, own regclass)
 RETURNS TABLE (relation regclass, column_name text)
-LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+LANGUAGE sql STABLE ROWS 10 SET search_path = pg_catalog, pg_temp SET jit = off AS $$
     WITH RECURSIVE trees (tree) AS (
         SELECT prosqlbody::text FROM pg_proc WHERE oid = function
         UNION

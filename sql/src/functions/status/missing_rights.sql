@@ -1,6 +1,7 @@
 -- The rights that a rule needs when it fires and that its owner lacks, each as GRANT would name it.
+-- The planner overrates this query, which JIT would compile again for each rule.
 CREATE OR REPLACE FUNCTION tidings._missing_rights(rule tidings.rules, owner regrole) RETURNS SETOF text
-LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
     WITH trees AS (
         SELECT p.prosqlbody::text AS tree
         FROM tidings._compiled($1._author, $1._id) AS c JOIN pg_proc AS p ON p.oid = c.function

@@ -158,3 +158,14 @@ async fn an_action_needs_its_rights_and_its_table() {
     database.execute("DROP TABLE audit CASCADE").await;
     fix_for(&database, "its action").await;
 }
+
+/// Compiling would take most of a second for each rule. Each plan that PostgreSQL would compile says so.
+#[tokio::test]
+async fn reading_the_views_compiles_nothing() {
+    let database = store(&format!("{TABLES}; {RULE}")).await;
+    let script = "LOAD 'auto_explain'; SET jit = on; SET auto_explain.log_min_duration = 0;
+        SET auto_explain.log_nested_statements = on; SET auto_explain.log_level = notice;
+        TABLE tidings.rule_status; TABLE tidings.published_columns";
+    let plans = database.psql(script).args(&["--username", "postgres"]).run().success().stderr;
+    assert!(plans.contains("has_sequence_privilege") && !plans.contains("JIT:"), "{plans}");
+}
