@@ -124,6 +124,14 @@ impl Plan {
         Ok(())
     }
 
+    /// Tells, in the step of `view`, why a `reader` that is not in the plan will no longer fit it.
+    fn warn(&mut self, view: &str, reader: &str, why: &str) {
+        let why = why.lines().next().unwrap_or_default();
+        if let Some(step) = self.steps.iter_mut().find(|step| step.kind == Kind::View && step.name == view) {
+            step.details.push(format!("warning: {reader} is not in the file, and will no longer fit it: {why}"));
+        }
+    }
+
     /// Refuses to remove any of `unwanted` that `reader` goes on reading.
     fn protect(&mut self, unwanted: &[String], reader: &str, inputs: &[String]) {
         for name in unwanted.iter().filter(|name| inputs.contains(name)) {

@@ -6,12 +6,13 @@ use bytes::Bytes;
 use tidings_model::{
     Refusal, RefusalCode, SourceName,
     durable::{Definition, Info, Status},
+    filter::Filter,
 };
 
 use super::{Action, Flaw, Kind, Plan, silent};
 use crate::{
     durable::{self, Compare},
-    node::Node,
+    node::{Node, blocking},
 };
 
 impl Plan {
@@ -23,7 +24,7 @@ impl Plan {
         prune: bool,
         unwanted: &[String],
     ) -> Result<(), Refusal> {
-        if wanted.is_empty() && !prune && unwanted.is_empty() {
+        if wanted.is_empty() && !prune && unwanted.is_empty() && self.planned.is_empty() {
             return Ok(());
         }
         let (present, mut removals) = (durable::list(node).await, Vec::new());
@@ -38,7 +39,11 @@ impl Plan {
                 _ if is_wanted => {}
                 _ if prune => removals.push((name, losses(status))),
                 Some(kept) => {
-                    self.protect(unwanted, &format!("subscription {name:?}"), slice::from_ref(&kept.type_name))
+                    let reader = format!("subscription {name:?}");
+                    self.protect(unwanted, &reader, slice::from_ref(&kept.type_name));
+                    if let Some(why) = self.misfit(node, kept).await {
+                        self.warn(&kept.type_name, &reader, &why);
+                    }
                 }
                 None => {}
             }
@@ -59,6 +64,12 @@ impl Plan {
             .into_iter()
             .for_each(|(name, losses)| self.step(Kind::Subscription, name, Action::Remove, vec![losses]));
         Ok(())
+    }
+
+    /// Why a filter will not fit what its view is about to become. It would then select nothing, without an error.
+    async fn misfit(&self, node: &Arc<Node>, kept: &Definition) -> Option<String> {
+        let (version, text) = (self.planned.get(&kept.type_name)?.clone(), kept.filter.clone()?);
+        blocking(node, move |_| Some(Filter::parse(&text).ok()?.check(&version).err()?.to_string())).await
     }
 
     async fn subscription(

@@ -66,12 +66,17 @@ impl Plan {
             self.refuse(Kind::View, name, Flaw::at("query", Refusal::new(RefusalCode::Invalid, detail)))?;
         }
         for text in ordered {
-            let Some((name, new)) = wanted.get_key_value(text.as_str()) else { continue };
+            let old = present.iter().find(|view| view.name == text).and_then(|view| view.definition.as_ref());
+            let Some((name, new)) = wanted.get_key_value(text.as_str()) else {
+                if let Some(kept) = old {
+                    self.check_reader(node, &text, kept, &inputs[&text]).await;
+                }
+                continue;
+            };
             if is_document(name) || inputs[&text].iter().any(|input| self.flawed.contains(input)) {
                 self.flawed.insert(text);
                 continue;
             }
-            let old = present.iter().find(|view| view.name == text).and_then(|view| view.definition.as_ref());
             match views::preview(node, name, (new, old), &self.planned).await {
                 Ok(views::Preview { changes: mut details, output }) => {
                     let action = Action::of(old.is_none(), &details);
@@ -86,6 +91,18 @@ impl Plan {
             }
         }
         Ok(unwanted)
+    }
+
+    /// Warns if a view that is not in the plan will no longer fit those of its `inputs` that are.
+    async fn check_reader(&mut self, node: &Arc<Node>, text: &str, kept: &Definition, inputs: &[String]) {
+        let changed: Vec<_> = inputs.iter().filter(|input| self.planned.contains_key(*input)).collect();
+        if !changed.is_empty()
+            && let Ok(name) = text.parse()
+            && let Err(Flaw { refusal, .. }) = views::preview(node, &name, (kept, Some(kept)), &self.planned).await
+            && refusal.code != RefusalCode::Unavailable
+        {
+            changed.into_iter().for_each(|input| self.warn(input, &format!("view {text:?}"), &refusal.detail));
+        }
     }
 }
 

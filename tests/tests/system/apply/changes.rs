@@ -126,3 +126,19 @@ fn roles_are_made_checked_changed_and_pruned() {
     let left = json!([{"name": "shop", "advertise": [], "publish": [], "subscribe": [], "monitor": true}]);
     assert_eq!(get(&broker, "roles")["roles"], left);
 }
+
+#[test]
+fn readers_outside_the_file_that_will_no_longer_fit_a_view_are_named() {
+    let broker = shop();
+    let view = |column: &str| format!("views.A.query = 'SELECT id, total AS {column} FROM Order'");
+    let readers = "views.B.query = 'SELECT n FROM A'
+        views.Fits.query = 'SELECT id FROM A'
+        subscriptions.q = { type = 'A', filter = 'n > 1' }
+        subscriptions.fits = { type = 'A', filter = 'id > 1' }";
+    apply(&broker, format!("{}\n{readers}", view("n"))).run().success();
+    let plan = apply(&broker, view("m")).arg("--dry-run").run().success().stdout;
+    for reader in [r#"view "B""#, r#"subscription "q""#] {
+        assert!(plan.contains(&format!("warning: {reader} is not in the file, and will no longer fit it")), "{plan}");
+    }
+    assert_eq!(plan.matches("warning").count(), 2, "{plan}");
+}
