@@ -247,8 +247,11 @@ fn queued(account: &Account, turn: &Turn, attempts: u32, last_error: &Option<Str
 }
 
 fn dead(DeadLetter { attempts, reason, time, .. }: &DeadLetter) -> Finding {
-    let detail =
-        format!("given up at {time}, after {attempts} attempt{}: {reason}", if *attempts == 1 { "" } else { "s" });
+    let detail = match attempts {
+        0 => format!("set aside at {time}, untried: {reason}"),
+        1 => format!("given up at {time}, after 1 attempt: {reason}"),
+        _ => format!("given up at {time}, after {attempts} attempts: {reason}"),
+    };
     Finding { attempts: Some(*attempts), last_error: Some(reason.clone()), ..Finding::new(Kind::Dead, detail) }
 }
 

@@ -91,13 +91,19 @@ async fn at_home(node: &Arc<Node>, info: &SourceInfo, found: &Findings) -> (Stat
         (_, Some(false)) => Some("it takes no messages now, so some may wait upstream".into()),
         _ => None,
     };
+    let misfits = info.pulled.as_ref().map_or(0, |pulled| pulled.status.dead);
     let (state, why) = match lag {
         Some(why) => (State::Lagging, why),
         None if found.gaps.iter().any(|gap| gap.source == info.name) => {
             (State::Partly, "some of its events of that time are gone".into())
         }
         None if found.is_unfinished => (State::Partly, "the search ended early".into()),
-        None if info.kind == SourceKind::Database => (State::Searched, "its adapter is connected".into()),
+        None if misfits > 0 => {
+            (State::Partly, format!("{misfits} of its messages did not fit the type; see the source's dead letters"))
+        }
+        None if info.kind == SourceKind::Database => {
+            (State::Searched, "its adapter is connected, and `tidings doctor` shows any backlog or broken rule".into())
+        }
         None => return (State::Searched, newest),
     };
     (state, format!("{why}; {newest}"))

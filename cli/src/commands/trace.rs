@@ -116,6 +116,9 @@ fn sections(trace: &Trace, sought: &str) -> Vec<Vec<u8>> {
             "note: more events match, and the limit is reached at {found}; narrow --where or --since, or raise --limit"
         )
     }));
+    if trace.events.is_empty() && trace.since.is_some() {
+        head.push("note: older events were not searched; to search them too, add --since start".into());
+    }
     head.extend(trace.notes.iter().map(|note| format!("note: {note}")));
 
     let mut sections = vec![lines(head)];

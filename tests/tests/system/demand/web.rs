@@ -1,6 +1,7 @@
 //! Server-sent events and polling.
 
 use super::*;
+use crate::operating::Backup;
 
 fn define(broker: &Broker, name: &str, method: &str, settings: Value) -> http::Response {
     let definition = json!({"type": "Frame", "on_demand": true, method: settings});
@@ -80,6 +81,26 @@ fn a_stream_goes_on_after_its_last_stored_id_through_breaks_and_crashes() {
 }
 
 #[test]
+fn a_restored_stream_asks_again_for_what_came_after_the_backup() {
+    let (mut broker, server) = (broker(), Server::start());
+    define(&broker, "cam", "sse", json!({"url": server.url(), "headers": {"X-Key": "swordfish"}})).expect_status(201);
+    subscribe_durably(&broker);
+    let mut call = server.stream();
+    call.frame(1);
+    once(&broker, "cam", |source| source["last"] == 1);
+    let backup = Backup::of(&broker);
+    call.frame(2);
+    once(&broker, "cam", |source| source["last"] == 2);
+
+    backup.restore(&mut broker);
+    let mut call = server.stream();
+    assert_eq!([call.header("last-event-id"), call.header("x-key")], [Some("1"), Some("swordfish")]);
+    (2..=3).for_each(|n| call.frame(n));
+    once(&broker, "cam", |source| source["last"] == 3);
+    assert_eq!(numbers(&broker), [1, 2, 3]);
+}
+
+#[test]
 fn events_that_do_not_fit_are_set_aside_and_the_stream_goes_on() {
     let (broker, server) = (broker(), Server::start());
     define(&broker, "cam", "sse", json!({"url": server.url(), "event": "message"})).expect_status(201);
@@ -100,6 +121,8 @@ fn events_that_do_not_fit_are_set_aside_and_the_stream_goes_on() {
         letters.len() == 2 && says(&letters[0]["body"], "two") && says(&letters[1]["reason"], "16 MiB"),
         "{letters:?}"
     );
+    let traced = broker.tidings(&["trace", "Frame", "--where", "n = 2"]).run().success().stdout;
+    assert!(traced.starts_with("cannot tell") && traced.contains("2 of its messages did not fit"), "{traced}");
 }
 
 #[test]

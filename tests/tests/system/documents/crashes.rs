@@ -8,6 +8,7 @@ use std::{
 use tidings_tests::{Network, Rabbit, seeded_rng};
 
 use super::*;
+use crate::operating::Backup;
 
 const BATCH: u32 = 90;
 
@@ -93,4 +94,21 @@ fn a_time_limit_counts_what_was_appended_in_time_though_it_is_read_late() {
     network[0].restart();
     until_stands(&network[0], "Unpaid/instances/2", "true", &[]);
     assert_eq!(results(&network[0], "Unpaid"), [verdict(0, "false"), verdict(1, "false"), verdict(2, "true")]);
+}
+
+#[test]
+fn instances_go_on_after_a_restore_from_a_backup() {
+    let mut broker = Broker::start();
+    found(&broker);
+    order(&broker, 0..BATCH);
+    until_stands(&broker, &format!("Fulfilled/instances/{}", BATCH - 1), "maybe", &["ship"]);
+    // These may still be on their way through the document.
+    order(&broker, BATCH..2 * BATCH);
+    let backup = Backup::of(&broker);
+    ship_and_check(&broker, 2 * BATCH);
+
+    backup.restore(&mut broker);
+    until_stands(&broker, "Fulfilled/instances/1", "maybe", &["ship"]);
+    order(&broker, 2 * BATCH..3 * BATCH);
+    ship_and_check(&broker, 3 * BATCH);
 }

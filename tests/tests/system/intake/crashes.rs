@@ -12,6 +12,7 @@ use tokio::{
 };
 
 use super::*;
+use crate::operating::Backup;
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_broker_killed_between_its_append_and_its_acknowledgement_stores_nothing_twice() {
@@ -92,6 +93,26 @@ async fn a_source_reconnects_after_rabbitmq_freezes_and_after_it_dies() {
     queue.send_orders(200..300).await;
     once(&broker, "it goes on again", |source| source["last"].as_u64() >= Some(300));
     assert_eq!(numbers(&broker), Vec::from_iter(0..300));
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_restored_source_has_its_login_its_ids_and_its_dead_letters() {
+    let (queue, mut broker) = (Queue::new(Rabbit::shared(), "classic").await, broker());
+    define(&broker, &queue.definition()).expect_status(201);
+    queue.send("misfit", "", "{oops").await;
+    queue.send_orders(1..=2).await;
+    once_received(&broker, 3);
+    let (letters, backup) = (dead_letters(&broker, ""), Backup::of(&broker));
+    queue.send_orders([3]).await;
+    once_received(&broker, 4);
+    broker.stop();
+    assert_eq!(queue.left().await, 0);
+
+    backup.restore(&mut broker);
+    queue.send_orders([2, 4]).await;
+    let source = once_received(&broker, 2);
+    assert_eq!((numbers(&broker), &source["duplicates"]), (vec![1, 2, 4], &json!(1)));
+    assert_eq!(dead_letters(&broker, ""), letters);
 }
 
 /// A port that leads to RabbitMQ's. While it is muted, what clients send is dropped.

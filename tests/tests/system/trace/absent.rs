@@ -30,6 +30,10 @@ fn never_published_says_what_was_searched() {
     );
     assert!(printed.contains("ruled out  its events all satisfy region = 'US'"), "{printed}");
 
+    assert!(!printed.contains("older events"), "{printed}");
+    let printed = command(&broker, "id = 1").args(&["--since", "0s"]).run().success().stdout;
+    assert!(printed.contains("older events were not searched"), "{printed}");
+
     let answer = |since| command(&broker, "id = 1").args(&["--json", "--since", since]).run().success().json();
     assert_eq!([&answer("2h")["answer"], &answer("0s")["answer"]], ["found", "never_published"]);
 
