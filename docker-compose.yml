@@ -70,12 +70,14 @@ services:
   adapter:
     <<: *tidings
     restart: unless-stopped
-    command: [adapter, --no-install, --token-file, /var/lib/tidings/token]
+    command: [adapter, --no-install, --token-file, /var/lib/tidings/token, --metrics, "0.0.0.0:8433"]
     environment:
       TIDINGS_BROKER: *brokers
       TIDINGS_DATABASE: postgres://adapter:${ADAPTER_PASSWORD:?run scripts/compose-secrets}@postgres:5432/shop
     volumes: ["token:/var/lib/tidings:ro"]
-    healthcheck: { disable: true }
+    # The image's own check would ask the brokers of TIDINGS_BROKER.
+    healthcheck:
+      test: [CMD, tidings, health, --broker, "http://adapter:8433"]
     depends_on:
       grant: { condition: service_completed_successfully }
       token: { condition: service_completed_successfully }

@@ -17,7 +17,11 @@ pub(super) struct Problem {
 impl Problem {
     /// A problem of HTTP itself.
     pub(super) fn new(status: StatusCode, detail: impl fmt::Display) -> Self {
-        let code = if status == StatusCode::NOT_FOUND { RefusalCode::NotFound } else { RefusalCode::Invalid };
+        let code = match status {
+            StatusCode::FORBIDDEN => RefusalCode::Forbidden,
+            StatusCode::NOT_FOUND => RefusalCode::NotFound,
+            _ => RefusalCode::Invalid,
+        };
         Self { status, refusal: Refusal::new(code, detail) }
     }
 

@@ -49,6 +49,7 @@ pub(super) async fn contact(node: Arc<Node>, url: Arc<str>) {
         Ok((connection, hello)) => link::run(node, connection, hello.identity, Lane::Gossip, Some(url)).await,
         // It is about to exit, and says why.
         Err(_) if matches!(*node.network.phase.borrow(), Phase::Displaced(_)) => {}
+        Err(_) if node.stopping.is_cancelled() => {}
         Err(error) => {
             let (cause, mut state) = (error.to_string(), node.network.state.lock());
             match state.joins.get_mut(&url) {

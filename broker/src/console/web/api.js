@@ -59,6 +59,32 @@ export async function send(path, options, accept = "application/json") {
 }
 
 /**
+ * Reads JSON that holds events. A long number in a `jsonb` value keeps its digits, for `JSON.stringify` to write.
+ * @param {string} text
+ */
+export function parseEvents(text) {
+  const { rawJSON } = /** @type {{rawJSON?: (text: string) => unknown}} */ (JSON);
+  if (!rawJSON || !/[:,[]\s*-?[\d.]{16}/.test(text)) return JSON.parse(text);
+  /** @type {(key: string, value: unknown, context?: {source?: string}) => unknown} */
+  const exact = (_, value, { source = "" } = {}) =>
+    typeof value === "number" && source.length >= 16 ? rawJSON(source) : value;
+  return JSON.parse(text, exact);
+}
+
+/**
+ * Waits until the tab is in view, or is not. Ends early if the signal is aborted.
+ * @param {DocumentVisibilityState} state
+ * @param {AbortSignal} signal
+ */
+function once(state, signal) {
+  return new Promise((resolve) => {
+    if (document.visibilityState === state || signal.aborted) return resolve(undefined);
+    document.addEventListener("visibilitychange", resolve, { once: true, signal });
+    signal.addEventListener("abort", resolve);
+  });
+}
+
+/**
  * Ends early if the signal is aborted.
  * @param {number} milliseconds
  * @param {AbortSignal} signal
@@ -86,8 +112,8 @@ export async function poll(signal, work, report) {
       if (signal.aborted) return;
       report(asProblem(error));
     }
-    do await pause(POLL_MILLISECONDS, signal);
-    while (document.hidden && !signal.aborted);
+    await pause(POLL_MILLISECONDS, signal);
+    await once("visible", signal);
   } while (!signal.aborted);
 }
 
@@ -101,6 +127,7 @@ export function asProblem(error) {
 /**
  * Subscribes, and goes on from the cursor when the connection breaks. It throws what trying again cannot mend.
  * `parameters.from` follows the cursor, so a later call with the same object goes on where this one ended.
+ * A tab that is out of view lets go of its connection, since all tabs together have only six to one broker.
  * @param {string} type
  * @param {Record<string, string>} parameters
  * @param {AbortSignal} signal
@@ -108,12 +135,17 @@ export function asProblem(error) {
  */
 export async function follow(type, parameters, signal, take) {
   while (!signal.aborted) {
+    await once("visible", signal);
+    const round = new AbortController();
+    const stop = AbortSignal.any([signal, round.signal]);
+    once("hidden", stop).then(() => round.abort());
     try {
       const query = new URLSearchParams({ ...parameters, numbers: "string", on_gap: "skip", cursors: "true" });
-      const response = await send(`${route`types/${type}/events`}?${query}`, { signal }, "application/x-ndjson");
+      const path = `${route`types/${type}/events`}?${query}`;
+      const response = await send(path, { signal: stop }, "application/x-ndjson");
       take({ notice: "open" });
       for await (const text of lines(response)) {
-        const { cursor, ...line } = JSON.parse(text);
+        const { cursor, ...line } = parseEvents(text);
         if (signal.aborted) return;
         if (cursor) parameters.from = cursor;
         if (line.fatal) {
@@ -125,6 +157,8 @@ export async function follow(type, parameters, signal, take) {
       }
     } catch (error) {
       if (error instanceof Problem && error.status >= 400 && error.status < 500) throw error;
+    } finally {
+      round.abort();
     }
     if (!signal.aborted) take({ notice: "broken" });
     await pause(1000, signal);

@@ -136,6 +136,11 @@ async fn editing_changes_only_what_the_user_changed() {
     );
 
     browser.click("#new-rule");
+    browser.click("[name=check]");
+    see(&mut browser, "#outcome", "Write the source");
+    browser.type_into("[name=source]", "SELECT 1");
+    browser.click("[name=check]");
+    see(&mut browser, "#outcome", "Name the type");
     browser.type_into("[name=type]", "two");
     browser.click("[name=save]");
     see(&mut browser, "#outcome", "would replace the rule two");
@@ -214,11 +219,42 @@ fn the_tail_points_at_a_mistake_and_misses_nothing_over_a_restart() {
     see(&mut browser, ".results", "2 events");
     assert_eq!(browser.texts(".results td code"), ["4", "3"]);
 
+    // Six tabs that kept their streams would leave the browser no connection for a seventh.
+    browser.call("Target.createTarget", json!({"url": "about:blank"}));
+    browser.wait_until("document.hidden");
+    see(&mut browser, ".results [role=status]", "reconnecting");
+    call(&broker, "POST", "/v1/types/Order/events?source=web", json!({"id": 5}));
+    browser.call("Page.bringToFront", json!({}));
+    see(&mut browser, ".results", "3 events");
+    assert_eq!(browser.texts(".results td code"), ["5", "4", "3"]);
+
     browser.evaluate("document.querySelector('td button').focus()");
     browser.press("Enter");
     see(&mut browser, "dialog", r#""source": "web""#);
     browser.press("Escape");
     browser.wait_until("document.activeElement.matches('td button')");
+}
+
+#[test]
+fn long_numbers_keep_their_digits_and_an_emptied_page_of_letters_gives_way() {
+    const LONG: u64 = (1 << 53) + 1;
+    let (broker, mut browser) = (Broker::start(), Browser::start());
+    let mail = |step: &str, body| call(&broker, "POST", &format!("/v1/subscriptions/mail/{step}"), body);
+    call(&broker, "PUT", "/v1/types/Note", json!({"attributes": [{"name": "body", "type": "jsonb"}]}));
+    call(&broker, "PUT", "/v1/subscriptions/mail", json!({"type": "Note", "max_attempts": 1}));
+    call(&broker, "POST", "/v1/types/Note/events", json!(vec![json!({"body": {"n": LONG}}); 26]));
+    for _ in 0..26 {
+        mail("nack", json!({"acks": [mail("pull", json!({"max": 1, "wait": "60s"}))["messages"][0]["ack"]]}));
+    }
+
+    open(&mut browser, &broker, "tail/Note?from=start", &LONG.to_string());
+    open(&mut browser, &broker, "subscriptions/mail", "Send again");
+    see(&mut browser, "td .mono", &LONG.to_string());
+    browser.click(".foot button");
+    browser.wait_until("document.querySelectorAll('[name=redrive]').length === 1");
+    browser.click("[name=redrive]");
+    browser.wait_until("document.querySelectorAll('[name=redrive]').length === 25");
+    assert_eq!(browser.errors(), [""; 0]);
 }
 
 #[test]

@@ -21,7 +21,7 @@ pub struct Stack {
 }
 
 impl Stack {
-    /// Starts every service, and waits until the brokers are healthy.
+    /// Starts every service, and waits until the brokers and the adapter are healthy.
     pub fn up() -> Self {
         let project = Project::new();
         // The tests' RabbitMQ has its password already, and the script keeps one that is there.
@@ -29,8 +29,8 @@ impl Stack {
         project.make_secrets();
         let config = project.config();
         let names: Vec<_> = config["services"].as_object().unwrap().keys().cloned().collect();
-        let brokers = names.iter().filter(|name| name.starts_with("broker"));
-        let ports = brokers.map(|name| (name.clone(), ReservedPort::new().unwrap())).collect();
+        let listeners = names.iter().filter(|name| name.starts_with("broker") || *name == "adapter");
+        let ports = listeners.map(|name| (name.clone(), ReservedPort::new().unwrap())).collect();
         let postgres = Database::server_builder().start().unwrap();
 
         let mut stack = Self { running: BTreeMap::new(), started: Vec::new(), config, ports, postgres, project };
@@ -117,7 +117,7 @@ impl Stack {
             ("rabbitmq:5672".to_owned(), Rabbit::shared().port()),
             (format!("0.0.0.0:{exposed}"), self.ports.get(name).map_or(0, ReservedPort::number)),
         ];
-        ports.extend(self.ports.iter().map(|(broker, port)| (format!("{broker}:{exposed}"), port.number())));
+        ports.extend(self.ports.iter().map(|(host, port)| (format!("{host}:{exposed}"), port.number())));
         let mut text = text.to_owned();
         for (address, port) in ports {
             text = text.replace(&address, &format!("127.0.0.1:{port}"));

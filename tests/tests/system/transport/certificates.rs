@@ -1,6 +1,6 @@
 //! TLS between a broker and its clients, with the kinds of certificate that people make with OpenSSL.
 
-use tidings_tests::Database;
+use tidings_tests::{Browser, Database};
 
 use super::*;
 
@@ -33,6 +33,26 @@ fn curl_and_the_commands_publish_and_subscribe() {
     let trusting = |file| files.tidings(&format!("types --broker {url}")).env("SSL_CERT_FILE", files.path(file)).run();
     trusting("root.crt").success();
     trusting("own.crt").exits_with(1).says("an authority that this system trusts; name one with --ca");
+}
+
+#[test]
+fn the_console_signs_in_and_follows_a_type() {
+    let (files, mut browser) = (Files::new(), Browser::start());
+    let broker = files.broker(&format!("{} --secret-file ~/secret", serving("broker")));
+    let (url, token) = (https(&broker), files.token("token", "1h"));
+    let command = |line: &str| files.tidings(&format!("{line} --broker {url} --ca ~/root.crt --token-file ~/token"));
+    command("advertise T").arg("n int").run().success();
+
+    browser.call("Security.setIgnoreCertificateErrors", serde_json::json!({"ignore": true}));
+    browser.navigate(&format!("{url}/#/tail/T"));
+    browser.type_into("[name=token]", &token);
+    browser.press("Enter");
+    browser.wait_until("document.querySelector('.results [role=status]')?.textContent === 'live'");
+    command("publish T").stdin(r#"{"n": 7}"#).run().success();
+    browser.wait_until("document.querySelector('.results td code')?.textContent === '7'");
+    // Unlike the rest, this request has an `Origin`.
+    browser.type_into("[name=filter]", "n > 1");
+    browser.wait_until("document.querySelector('.hint').textContent.includes('fits T')");
 }
 
 #[test]

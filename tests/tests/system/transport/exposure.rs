@@ -40,6 +40,7 @@ fn a_page_cannot_pass_for_the_brokers_own_by_its_name() {
         assert_eq!(from(foreign), 403, "{foreign}");
         assert_eq!(status(&broker.url(), "/v1/types", &[("host", foreign)]), 403, "{foreign}");
     }
+    assert_eq!(http::get(broker.at("/")).header("host", "rebound.example").send().json()["code"], "forbidden");
     assert_eq!(status(&broker.url(), "/healthz", &[("host", "balancer.example")]), 200);
     for (destination, expected) in [("image", 403), ("iframe", 403), ("document", 200)] {
         let headers = [("sec-fetch-site", "cross-site"), ("sec-fetch-dest", destination)];

@@ -22,7 +22,8 @@ export function overview({ root, signal }) {
     record(now);
     const width = root.clientWidth > 760 ? (root.clientWidth - 16) / 2 : root.clientWidth;
     const rate = chart(seen.rates, { width, unit: short, title: "Events a second", idle: "No source yet" });
-    const lag = chart(seen.lags, { width, unit: duration, title: "Lag", idle: "No subscription or view yet" });
+    const steps = [60, 3600, 86400];
+    const lag = chart(seen.lags, { width, unit: duration, steps, title: "Lag", idle: "No subscription or view yet" });
     const charts = [
       card("Rate", rate, muted("events a second")),
       card("Lag", lag, muted("age of the oldest waiting event")),

@@ -1,7 +1,7 @@
 // One durable subscription, with its dead letters.
 
 /** @import { Letter, Subscription } from "../shapes.js" */
-import { get, post, route } from "../api.js";
+import { get, parseEvents, post, route, send } from "../api.js";
 import { fill, h } from "../dom.js";
 import { address, clipped, count, counted, duration, moment } from "../format.js";
 import {
@@ -42,13 +42,24 @@ export function subscription(root, name, signal) {
   /** @type {number[]} Where each page after the first begins, up to the one that is shown. */
   const starts = [];
 
+  /**
+   * The page that is shown, or an earlier one if it has no letter left.
+   * @returns {Promise<{dead_letters: Letter[], next: number | null}>}
+   */
+  async function read() {
+    const start = starts.at(-1);
+    const after = start === undefined ? "" : `&after=${start}`;
+    const answer = await send(`${path}/dead-letters?numbers=string&limit=${PAGE}${after}`, { signal });
+    const page = parseEvents(await answer.text());
+    if (page.dead_letters.length > 0 || start === undefined) return page;
+    if (starts.at(-1) === start) starts.pop();
+    return read();
+  }
+
   const { element, refresh } = living(signal, async () => {
-    const after = starts.length > 0 ? `&after=${starts.at(-1)}` : "";
-    /** @type {[Subscription, {dead_letters: Letter[], next: number | null}]} */
-    const [one, { dead_letters, next }] = await Promise.all([
-      get(path, signal),
-      get(`${path}/dead-letters?numbers=string&limit=${PAGE}${after}`, signal),
-    ]);
+    /** @type {Promise<Subscription>} */
+    const asking = get(path, signal);
+    const [one, { dead_letters, next }] = await Promise.all([asking, read()]);
     const verb = one.state === "paused" ? "Resume" : "Pause";
     const toggle = () => attempt(() => post(`${path}/${verb.toLowerCase()}`, {}).then(refresh));
     const all = one.dead > 0 && [
@@ -69,10 +80,7 @@ export function subscription(root, name, signal) {
     const letters =
       dead_letters.length > 0
         ? table(["Given up", "Reason", "Event", "#Attempts", "_Actions"], dead_letters.map(row))
-        : empty(
-            "No dead letters here",
-            `An event is set aside after ${counted(one.max_attempts ?? 0, "failed attempt")}.`,
-          );
+        : empty("No dead letters", `An event is set aside after ${counted(one.max_attempts ?? 0, "failed attempt")}.`);
     return [
       tiles([
         ["Pending", backlog(one)],

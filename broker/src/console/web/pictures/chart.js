@@ -14,9 +14,10 @@ const [HEIGHT, LEFT, RIGHT, TOP, BOTTOM] = [156, 66, 18, 10, 26];
 
 /**
  * @param {Sample[]} samples
- * @param {{width: number, unit: (value: number) => string, title: string, idle: string}} options
+ * @param {{width: number, unit: (value: number) => string, steps?: number[], title: string, idle: string}} options
+ *   The axis ends at a round number of the greatest of the `steps` that the values pass, such as minutes.
  */
-export function chart(samples, { width, unit, title, idle }) {
+export function chart(samples, { width, unit, steps = [], title, idle }) {
   /** @type {Map<string, number>} */
   const peaks = new Map();
   for (const [name, value] of samples.flatMap(({ values }) => [...values])) {
@@ -24,7 +25,9 @@ export function chart(samples, { width, unit, title, idle }) {
   }
   const greatest = [...peaks].sort((a, b) => b[1] - a[1]).slice(0, SERIES);
   const names = greatest.map(([name]) => name).sort();
-  const top = roundedUp(greatest[0]?.[1] || 1);
+  const peak = greatest[0]?.[1] || 1;
+  const step = Math.max(1, ...steps.filter((size) => size < peak));
+  const top = step * roundedUp(peak / step);
   const latest = samples.at(-1) ?? { time: Date.now(), values: new Map() };
   const span = Math.max(LEAST_MILLISECONDS, latest.time - (samples[0]?.time ?? latest.time));
   const x = (/** @type {number} */ time) => width - RIGHT - ((latest.time - time) / span) * (width - LEFT - RIGHT);

@@ -142,7 +142,7 @@ export function ruleForm(root, store, rule) {
     title: rule ? `Rule ${rule.name}` : "New rule",
     body,
     change: (fields) => changeOf(fields, rule, columns().length),
-    objection: (fields) => (rule ? noColumn(fields) : (taken(fields, store) ?? noColumn(fields))),
+    objection: (fields) => (rule ? undefined : taken(fields, store)) ?? lacking(fields),
     remedy:
       rule &&
       !watching &&
@@ -165,11 +165,17 @@ function taken(fields, { rules }) {
 }
 
 /**
- * An empty list would mean every column.
+ * What is still to be filled in. The database would say it in the terms of SQL, and take no column for every column.
  * @param {FormData} fields
  */
-const noColumn = (fields) =>
-  fields.get("kind") === "watch" && !fields.has("column") ? "Tick at least one column." : undefined;
+function lacking(fields) {
+  const blank = (/** @type {string} */ name) => !String(fields.get(name) ?? "").trim();
+  if (fields.get("kind") === "watch") return blank("column") ? "Tick at least one column." : undefined;
+  if (blank("operation")) return "Tick at least one of insert, update, delete and truncate.";
+  if (blank("source") && (blank("action") || !blank("type"))) return "Write the source, a SELECT that gives the event.";
+  if (fields.has("type") && blank("type") && !blank("source")) return "Name the type that subscribers will ask for.";
+  return undefined;
+}
 
 /** @param {Rule | undefined} rule */
 function eventFields(rule) {
