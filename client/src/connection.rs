@@ -8,7 +8,7 @@ use std::{collections::HashMap, io, sync::Arc, time::Duration};
 use bytes::{Bytes, BytesMut};
 use parking_lot::Mutex;
 use tidings_model::{
-    RefusalCode,
+    Refusal, RefusalCode,
     durable::Command,
     wire::{Frame, Request, Response},
 };
@@ -50,6 +50,8 @@ struct Routes {
     last_id: u64,
     open: HashMap<u64, mpsc::UnboundedSender<Box<Frame<Response>>>>,
     closed: bool,
+    /// What the broker said, if it closed because the token expired.
+    expiry: Option<Refusal>,
 }
 
 impl Connection {
@@ -73,7 +75,8 @@ impl Connection {
                 tracing::debug!("the connection to the broker ended: {error}");
                 on_failure();
             }
-            *shared.lock() = Routes { closed: true, ..Routes::default() };
+            let mut routes = shared.lock();
+            (routes.closed, routes.open) = (true, HashMap::new());
         });
         Self { outgoing, routes }
     }
@@ -122,6 +125,14 @@ impl Exchange {
         }
     }
 
+    /// As [`Self::next`], for what cannot go on over another connection: it is told that the token has expired.
+    pub(crate) async fn next_or_expiry(&mut self) -> Result<Frame<Response>, Error> {
+        self.next().await.map_err(|error| match (error, self.connection.routes.lock().expiry.clone()) {
+            (Error::Disconnected, Some(refusal)) => refusal.into(),
+            (error, _) => error,
+        })
+    }
+
     /// Sends a message that belongs to this exchange. If the connection has ended, [`Self::next`] tells.
     pub(crate) fn tell(&self, request: Request) {
         let _ = self.connection.outgoing.send(Frame::new(self.id, request));
@@ -145,8 +156,11 @@ async fn read(
 ) -> io::Result<()> {
     loop {
         while let Some(frame) = Frame::<Response>::decode(&mut input).map_err(io::Error::other)? {
-            if matches!(&frame.message, Response::Refused(refusal) if refusal.code == RefusalCode::Unauthorized) {
+            if let Response::Refused(refusal) = &frame.message
+                && refusal.code == RefusalCode::Unauthorized
+            {
                 // The token has expired. The next connection has a fresh one, or is refused with the reason.
+                routes.lock().expiry = Some(refusal.clone());
                 return Ok(());
             } else if let (0, Response::Refused(_)) = (frame.id, &frame.message) {
                 // The broker is closing the connection, and its reason answers everything that is open.

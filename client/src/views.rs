@@ -94,7 +94,7 @@ impl Client {
         let Response::Querying { goes_on } = exchange.next().await?.message else { return Err(Error::unexpected()) };
         let items = async_stream::try_stream! {
             loop {
-                let frame = exchange.next().await?;
+                let frame = exchange.next_or_expiry().await?;
                 exchange.tell(Request::Credit(wire::credit_cost(&frame.payload)));
                 match frame.message {
                     Response::Rows => {

@@ -1,7 +1,10 @@
 //! What a token's roles allow together, with its claims filled in. A refusal is the same whether or not what was asked
 //! for exists, and names nothing that the request did not.
 
-use std::sync::{Arc, LazyLock};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::{Arc, LazyLock},
+};
 
 use serde::{Deserialize, Serialize};
 use serde_json::json;
@@ -15,11 +18,14 @@ use super::{
 };
 use crate::{node::Node, replica::Replica};
 
+/// The claims in which two tokens of one holder may differ.
+const PASSING: [&str; 5] = ["exp", "iat", "nbf", "jti", "roles"];
+
 /// They travel to a durable subscription's owner, which trusts them as it does any broker.
 #[derive(Default, Serialize, Deserialize)]
 pub(crate) struct Rights {
     admin: bool,
-    /// Who has them: the token's issuer and subject, or lacking a subject its roles.
+    /// Who has them: the token's issuer and subject, or lacking a subject its roles and claims.
     holder: String,
     advertise: Vec<String>,
     publish: Vec<Outlet>,
@@ -42,10 +48,13 @@ impl Rights {
         if *admin {
             return Self::all();
         }
-        let role_names = std::collections::BTreeSet::from_iter(role_names);
+        let role_names = BTreeSet::from_iter(role_names);
         let holder = match claims.get("sub").filter(|subject| !subject.is_null()) {
             Some(subject) => json!({"iss": claims.get("iss"), "sub": subject}),
-            None => json!({"iss": claims.get("iss"), "roles": role_names}),
+            None => {
+                let lasting = claims.iter().filter(|(name, _)| !PASSING.contains(&name.as_str()));
+                json!({"claims": BTreeMap::from_iter(lasting), "roles": role_names})
+            }
         };
         let mut rights = Self { holder: holder.to_string(), ..Self::default() };
         for role in role_names.into_iter().filter_map(|name| roles::read(replica, name)).chain(own.clone()) {

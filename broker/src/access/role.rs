@@ -26,7 +26,7 @@ pub(crate) struct Role {
 
 /// The right to publish a type.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
+#[serde(deny_unknown_fields, expecting = r#"an object such as {"type":"Order","source":"web"}"#)]
 pub(super) struct Outlet {
     #[serde(rename = "type")]
     pub(super) type_name: String,
@@ -37,7 +37,7 @@ pub(super) struct Outlet {
 
 /// The right to see some of a type and its subtypes.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
+#[serde(deny_unknown_fields, expecting = r#"an object such as {"type":"Order"}"#)]
 pub(super) struct Grant {
     #[serde(rename = "type")]
     pub(super) type_name: String,
@@ -63,13 +63,17 @@ impl Grant {
 
     /// The grant of a token with these claims. Lacking one that its filter uses, it has no rows.
     pub(super) fn for_claims(self, claims: &Claims) -> Self {
-        let bind = |rows: String| replace_claims(&rows, |name| claim(claims, name).map(constant));
+        let bind = |rows: String| replace_claims(&rows, |name, as_set| Some(constant(claim(claims, name)?, as_set)));
         Self { rows: self.rows.map(|rows| bind(rows).unwrap_or_else(|| "false".into())), ..self }
     }
 
     /// Its filter with NULL for each claim, by which it can be checked.
     pub(super) fn pattern(&self) -> Option<Result<Filter, String>> {
-        let text = replace_claims(self.rows.as_ref()?, |_| Some("NULL".into()))?;
+        let text = replace_claims(self.rows.as_ref()?, |_, _| Some("NULL".into()))?;
+        let left: Vec<_> = words(&text, 0).map(|place| &text[place]).collect();
+        if left.windows(2).any(|pair| pair[0].eq_ignore_ascii_case("claim") && pair[1] == "(") {
+            return Some(Err("claim takes one name in single quotes, as in claim('sub')".into()));
+        }
         Some(Filter::parse(&text).map_err(|error| error.to_string()))
     }
 }
@@ -86,13 +90,15 @@ fn not_null<'de, D: Deserializer<'de>, T: Deserialize<'de>>(deserializer: D) -> 
 }
 
 /// Puts a constant in the place of each `claim('name')`. The filter's own scanner finds them, so one inside text or a
-/// comment stays, and a constant is never scanned again.
-fn replace_claims(text: &str, constant: impl Fn(&str) -> Option<String>) -> Option<String> {
+/// comment stays, and a constant is never scanned again. `constant` is also told whether `ANY` or `ALL` asks for it.
+fn replace_claims(text: &str, constant: impl Fn(&str, bool) -> Option<String>) -> Option<String> {
     let (places, mut replaced, mut end) = (words(text, 0).collect::<Vec<_>>(), String::new(), 0);
-    for call in places.windows(4) {
+    for (at, call) in places.windows(4).enumerate() {
         let [function, open, name, close] = [0, 1, 2, 3].map(|nth| &text[call[nth].clone()]);
         if function.eq_ignore_ascii_case("claim") && (open, close) == ("(", ")") && name.starts_with('\'') {
-            let constant = constant(&name[1..name.len() - 1].replace("''", "'"))?;
+            let is = |back: usize, word: &str| at >= back && text[places[at - back].clone()].eq_ignore_ascii_case(word);
+            let as_set = is(1, "(") && ["any", "some", "all"].iter().any(|word| is(2, word));
+            let constant = constant(&name[1..name.len() - 1].replace("''", "'"), as_set)?;
             replaced.extend([&text[end..call[0].start], "(", &constant, ")"]);
             end = call[3].end;
         }
@@ -101,13 +107,21 @@ fn replace_claims(text: &str, constant: impl Fn(&str) -> Option<String>) -> Opti
 }
 
 /// A claim as quoted text, which takes its type from what it meets, as a parameter does in SQL.
-fn constant(value: &Value) -> String {
+///
+/// As a set, a single value is a list of one, which is how many providers write that. Its order does not count, so
+/// that the same grant comes of every token with those values.
+fn constant(value: &Value, as_set: bool) -> String {
     let text = |value: &Value| value.as_str().map_or_else(|| value.to_string(), String::from);
     let element = |value: &Value| format!("\"{}\"", text(value).replace('\\', "\\\\").replace('"', "\\\""));
     let text = match value {
         Value::Array(list) => {
-            format!("{{{}}}", list.iter().filter(|one| !one.is_null()).map(element).collect::<Vec<_>>().join(","))
+            let mut elements: Vec<_> = list.iter().filter(|one| !one.is_null()).map(element).collect();
+            if as_set {
+                elements.sort();
+            }
+            format!("{{{}}}", elements.join(","))
         }
+        one if as_set => format!("{{{}}}", element(one)),
         other => text(other),
     };
     format!("'{}'", text.replace('\'', "''"))

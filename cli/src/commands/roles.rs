@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use serde_json::Value;
+use tidings_model::suggest;
 
 use crate::{
     BrokerArgs, Failure,
@@ -53,7 +54,7 @@ pub async fn run(Args { action, json, broker }: Args) -> Result<(), Failure> {
     match action {
         None => {
             let roles = &ask("GET", "/v1/roles", None).await?["roles"];
-            let header = ["ROLE", "ADVERTISE", "PUBLISH", "SUBSCRIBE"];
+            let header = ["ROLE", "ADVERTISE", "PUBLISH", "SUBSCRIBE", "SUBSCRIPTIONS", "MONITOR"];
             if json { print_json(roles) } else { print(&Table::whole(header, items(roles).map(row))) }
         }
         Some(Action::Show { name }) => print_json(&ask("GET", &path(&name), None).await?),
@@ -63,6 +64,15 @@ pub async fn run(Args { action, json, broker }: Args) -> Result<(), Failure> {
                 .map_err(|error| Failure::bad_input(format_args!("the role is not JSON in UTF-8: {error}")))?;
             let stored = ask("PUT", &path(&name), Some(&role)).await?;
             tell(format_args!("stored role {name:?}"));
+            if let Ok(types) = client.types().await {
+                let known = || types.iter().map(|info| info.event_type.name());
+                let granted = items(&stored["subscribe"]).filter_map(|grant| grant["type"].as_str());
+                for unknown in granted.filter(|name| *name != "*" && !known().any(|known| known == *name)) {
+                    let hint = suggest(unknown, known()).map(|name| format!("; did you mean {name}?"));
+                    let hint = hint.unwrap_or_default();
+                    tell(format_args!("nobody advertises type {unknown:?} yet, so its grant was not checked{hint}"));
+                }
+            }
             if json { print_json(&stored) } else { Ok(()) }
         }
         Some(Action::Delete { name }) => {
@@ -77,7 +87,7 @@ fn items(list: &Value) -> impl Iterator<Item = &Value> {
     list.as_array().into_iter().flatten()
 }
 
-fn row(role: &Value) -> [String; 4] {
+fn row(role: &Value) -> [String; 6] {
     let right = |right: &Value| {
         let name = right.get("type").unwrap_or(right).as_str().unwrap_or_default();
         match right["source"].as_str() {
@@ -87,5 +97,6 @@ fn row(role: &Value) -> [String; 4] {
         }
     };
     let list = |member: &str| items(&role[member]).map(right).collect::<Vec<_>>().join(", ");
-    [role["name"].as_str().unwrap_or_default().into(), list("advertise"), list("publish"), list("subscribe")]
+    let (name, monitor) = (role["name"].as_str().unwrap_or_default(), if role["monitor"] == true { "yes" } else { "" });
+    [name.into(), list("advertise"), list("publish"), list("subscribe"), list("subscriptions"), monitor.into()]
 }

@@ -1,4 +1,6 @@
 //! `tidings token`: prints a token that is signed with a network's secret. It asks no broker.
+//!
+//! A token's rights have no variables, since one that was left set would widen every token unseen.
 
 use std::{path::PathBuf, time::Duration};
 
@@ -14,28 +16,28 @@ pub struct Args {
     #[arg(long, value_name = "FILE", env = "TIDINGS_SECRET_FILE")]
     secret_file: PathBuf,
     /// Let it do everything
-    #[arg(long, env = "TIDINGS_ADMIN", value_parser = clap::builder::BoolishValueParser::new())]
+    #[arg(long)]
     admin: bool,
     /// Give it this role; may be repeated
-    #[arg(long = "role", value_name = "ROLE", env = "TIDINGS_ROLE", value_delimiter = ',')]
+    #[arg(long = "role", value_name = "ROLE", value_delimiter = ',')]
     roles: Vec<String>,
     /// Let it publish this type, with no need of a role; may be repeated
-    #[arg(long, value_name = "TYPE", env = "TIDINGS_PUBLISH", value_delimiter = ',')]
+    #[arg(long, value_name = "TYPE", value_delimiter = ',')]
     publish: Vec<String>,
     /// The source that it publishes as; without this, it publishes with no name
-    #[arg(long, value_name = "NAME", env = "TIDINGS_SOURCE", requires = "publish")]
+    #[arg(long, value_name = "NAME", requires = "publish")]
     source: Option<SourceName>,
     /// Let it subscribe to this type, with no need of a role; may be repeated
-    #[arg(long, value_name = "TYPE", env = "TIDINGS_SUBSCRIBE", value_delimiter = ',')]
+    #[arg(long, value_name = "TYPE", value_delimiter = ',')]
     subscribe: Vec<String>,
     /// Show it only the events of those types that this selects
-    #[arg(long = "where", value_name = "FILTER", env = "TIDINGS_WHERE", requires = "subscribe")]
+    #[arg(long = "where", value_name = "FILTER", requires = "subscribe")]
     rows: Option<String>,
     /// Show it only these attributes of those types
-    #[arg(long, value_name = "A,B", env = "TIDINGS_ATTRIBUTES", value_delimiter = ',', requires = "subscribe")]
+    #[arg(long, value_name = "A,B", value_delimiter = ',', requires = "subscribe")]
     attributes: Option<Vec<String>>,
     /// Give it a claim, such as sub=alice; may be repeated, and a name that is repeated makes a list
-    #[arg(long = "claim", value_name = "NAME=VALUE", env = "TIDINGS_CLAIM", value_parser = claim)]
+    #[arg(long = "claim", value_name = "NAME=VALUE", value_parser = claim)]
     claims: Vec<(String, String)>,
     /// How long it lasts
     #[arg(long, value_name = "TIME", env = "TIDINGS_EXPIRES", default_value = "1h", value_parser = humantime::parse_duration)]

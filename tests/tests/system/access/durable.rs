@@ -36,6 +36,18 @@ fn a_subscription_keeps_its_makers_sight_through_dead_letters_and_a_restart() {
 }
 
 #[test]
+fn tenants_that_share_a_role_and_have_no_subject_do_not_share_subscriptions() {
+    let shop = Shop::open();
+    let grant = json!({"type": "Order", "where": "customer = claim('tenant')", "attributes": ["id"]});
+    shop.role("tenant", json!({"subscribe": [grant]}));
+    let token = |claim: &str, time: &str| shop.secret.token(&["--role", "tenant", "--claim", claim, "--expires", time]);
+    let path = "/v1/subscriptions/mine";
+    body(shop.ask(&token("tenant=ann", "1h"), "PUT", path).json(&json!({"type": "Order"})), 201);
+    assert_says(&body(shop.ask(&token("tenant=bob", "1h"), "DELETE", path), 403), "not its own");
+    shop.ask(&token("tenant=ann", "2h"), "DELETE", path).send().expect_status(204);
+}
+
+#[test]
 fn an_administrators_subscription_serves_a_role_that_names_it_and_sees_all_of_it() {
     let shop = Shop::open();
     shop.administer("PUT", "/v1/subscriptions/billing", json!({"type": "Order", "from": "start"}));

@@ -40,7 +40,9 @@ fn shop() -> Shop {
 fn streams_end_when_their_token_expires() {
     let shop = shop();
     let token = shop.secret.token(&["--role", "customer", "--claim", "sub=ann", "--expires", "6s"]);
+    let mut query = shop.broker.tidings(&["query", "SELECT id FROM Order"]).env("TIDINGS_TOKEN", &token).spawn();
     every_stream_ends(&shop, &token, "the token expired", || {});
+    query.finish().exits_with(1).says("the token expired");
 }
 
 #[test]

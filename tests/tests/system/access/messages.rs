@@ -117,8 +117,8 @@ fn only_a_sufficient_token_passes_each_message_and_nothing_leaks() {
     // A claim belongs to its connection.
     let mut adapter = connect(&trial.sufficient(Role("adapter"))).unwrap();
     for (message, payload, takes, answer) in rows() {
-        if takes != Token {
-            let mut narrow = connect(&trial.narrow).unwrap();
+        for token in trial.too_narrow(takes) {
+            let mut narrow = connect(token).unwrap();
             narrow.send(&message, &payload);
             let (refusal, text) = narrow.next();
             assert_eq!(refusal["refused"]["code"], "forbidden", "{message}: {text}");

@@ -15,6 +15,8 @@ fn a_wrong_role_is_refused_with_its_cause() {
         (grant(json!({"type": "Order", "filter": "id = 1"})), "unknown field `filter`"),
         (grant(json!({"type": "Order", "where": "id = 1) OR (true"})), "not valid SQL"),
         (grant(json!({"type": "Order", "where": "custmer = claim('sub')"})), "did you mean customer?"),
+        (grant(json!({"type": "Order", "where": "customer = claim(sub)"})), "as in claim('sub')"),
+        (grant(json!("Order")), "expected an object such as"),
         (grant(json!({"type": "Order", "where": null})), "cannot be null"),
         (grant(json!({"type": "Order", "attributes": ["totl"]})), "did you mean total?"),
     ] {
@@ -108,7 +110,10 @@ fn the_manuals_role_works_from_the_command_line() {
         .run()
         .success();
     run(&shop.admin, "roles put broken -").stdin("{").run().exits_with(2).says("line 1");
-    assert!(run(&shop.admin, "roles").run().success().stdout.contains("shop/customer"));
+    let misspelt = json!({"subscribe": [{"type": "order"}], "subscriptions": ["billing"]});
+    run(&shop.admin, "roles put clerk -").stdin(misspelt.to_string()).run().success().says("did you mean Order?");
+    let listed = run(&shop.admin, "roles").run().success().stdout;
+    assert!(listed.contains("shop/customer") && listed.contains("billing"), "{listed}");
     let shown = run(&shop.admin, "roles show shop/customer").run().success();
     assert_eq!(shown.json()["subscribe"], serde_json::from_str::<Value>(role).unwrap()["subscribe"]);
     run(&shop.admin, "roles put copy -").stdin(shown.stdout).run().success();
@@ -124,6 +129,15 @@ fn the_manuals_role_works_from_the_command_line() {
     run(&shop.admin, "roles delete shop/customer").run().success();
     subscriber.finish().exits_with(1).says("narrowed or removed");
     run(&shop.admin, "roles show shop/customer").run().exits_with(2).says("no role");
+}
+
+#[test]
+fn no_variable_widens_a_token() {
+    let shop = Shop::empty(&[]);
+    let making = tidings(&["token", "--secret-file", shop.secret.path()]).env("TIDINGS_ADMIN", "1");
+    let token = making.env("TIDINGS_ROLE", "auditor").env("TIDINGS_CLAIM", "sub=ann").run().success().stdout;
+    let whoami = body(shop.ask(token.trim(), "GET", "/v1/whoami"), 200);
+    assert_eq!(json!([whoami["admin"], whoami["roles"], whoami["subject"]]), json!([false, [], null]));
 }
 
 #[test]

@@ -112,6 +112,8 @@ pub(super) struct Trial {
     pub(super) invalid: Vec<String>,
     /// It has every right that a role can give on another type.
     pub(super) narrow: String,
+    /// It has every right that a role can give.
+    widest: String,
 }
 
 impl Trial {
@@ -125,6 +127,9 @@ impl Trial {
         shop.role("auditor", json!({"subscribe": [{"type": "Order"}]}));
         shop.role("adapter", json!({"advertise": ["*"], "publish": [{"type": "*", "source": "db"}]}));
         shop.role("watcher", json!({"monitor": true}));
+        shop.role("reader", json!({"subscribe": [{"type": "*"}], "subscriptions": ["*"]}));
+        shop.role("writer", json!({"advertise": ["*"], "publish": [{"type": "*", "source": "*"}]}));
+        let widest = shop.token("watcher,reader,writer");
 
         let narrow = shop.secret.token(&["--role", "narrow", "--claim", "sub=bob"]);
         let (admin, theirs): (Vec<_>, Vec<_>) = (shop.admin.split('.').collect(), narrow.split('.').collect());
@@ -135,7 +140,15 @@ impl Trial {
             [admin[0], admin[1], theirs[2]].join("."),
             [&URL_SAFE_NO_PAD.encode(r#"{"alg":"none"}"#), admin[1], ""].join("."),
         ];
-        Self { shop, invalid, narrow }
+        Self { shop, invalid, narrow, widest }
+    }
+
+    pub(super) fn too_narrow(&self, takes: Takes) -> Vec<&str> {
+        match takes {
+            Nothing | Token => Vec::new(),
+            Role(_) => vec![self.narrow.as_str()],
+            Admin => vec![self.narrow.as_str(), self.widest.as_str()],
+        }
     }
 
     pub(super) fn sufficient(&self, takes: Takes) -> String {
@@ -176,9 +189,7 @@ async fn only_a_sufficient_token_passes_each_route_and_nothing_leaks() {
             assert_eq!(answer.0, status, "{route} with {token:?}: {}", answer.1);
         };
         trial.invalid.iter().for_each(|token| expect(token, if takes == Nothing { success } else { 401 }));
-        if matches!(takes, Role(_) | Admin) {
-            expect(&trial.narrow, 403);
-        }
+        trial.too_narrow(takes).into_iter().for_each(|token| expect(token, 403));
         let sufficient = trial.sufficient(takes);
         if template.ends_with("{key}") {
             tidings_tests::eventually_blocking("the instance is made", || send(&sufficient).0 != 404);

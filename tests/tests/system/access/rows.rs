@@ -90,10 +90,13 @@ fn a_claim_is_a_value_and_a_missing_one_selects_nothing() {
     assert_eq!(ids("customer = claim('sub') -- hers", &["sub=o'hara\\"]), [4]);
     assert_eq!(ids("customer = 'claim(''sub'')'", &["sub=ann"]), [5]);
     assert_eq!(ids("customer = ANY(CLAIM( 'team' ))", &["team=ann", "team=o'hara\\"]), [1, 3, 4]);
+    assert_eq!(ids("customer = ANY(claim('team'))", &["team=ann"]), [1, 3]);
+    assert_eq!(ids("id <> ALL(claim('n'))", &["n=2"]), [1, 3, 4, 5]);
     assert_eq!(ids("id = claim('n')", &["n=3"]), [3]);
     for (rows, claims) in [
         ("customer = claim('sub')", &["sub=x') OR ('a' = 'a"][..]),
         ("customer = ANY(claim('team'))", &["team=x\",\"ann", "team=y"]),
+        ("customer = ANY(claim('team'))", &["team={x,ann}"]),
         ("id = claim('n')", &["n=three"]),
         ("claim('sub') IS NULL OR customer IS DISTINCT FROM claim('sub')", &[]),
     ] {
