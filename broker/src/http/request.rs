@@ -21,8 +21,11 @@ use super::Problem;
 use crate::{Limits, server::Seat};
 
 const SMALL_BODY_BYTES: usize = 1 << 20;
-/// Bodies that are not small take turns, which bounds the memory of all of them together.
-static LARGE_BODIES: Semaphore = Semaphore::const_new(2);
+/// The room for all bodies that are not small. Each takes its whole length at once, so none waits with a part.
+static LARGE_BODIES: Semaphore = Semaphore::const_new(LARGE_BODIES_BYTES);
+const LARGE_BODIES_BYTES: usize = 128 << 20;
+/// Slow senders may hold the room for long, so the others are told to come again.
+const LONGEST_WAIT: Duration = Duration::from_mins(1);
 /// A body may fall behind this rate by no more than it may pause.
 const LEAST_BYTES_A_SECOND: f64 = 16_384.0;
 
@@ -106,6 +109,7 @@ impl<S: Sync> FromRequest<S> for Body {
         if request.body().size_hint().lower() > most as u64 {
             return Err(too_large().into());
         }
+        let length = request.body().size_hint().exact().map_or(most, |length| length as usize);
         let stalled = |_| Problem::new(StatusCode::REQUEST_TIMEOUT, "the body stopped arriving, or comes too slowly");
         let (mut chunks, mut body, mut turn) = (request.into_body().into_data_stream(), Vec::new(), None);
         let mut deadline = Instant::now() + pause;
@@ -118,7 +122,9 @@ impl<S: Sync> FromRequest<S> for Body {
                 return Err(too_large().into());
             }
             if body.len() > SMALL_BODY_BYTES && turn.is_none() {
-                turn = LARGE_BODIES.acquire().await.ok();
+                let room = LARGE_BODIES.acquire_many(length.min(LARGE_BODIES_BYTES) as u32);
+                let busy = |_| Refusal::new(RefusalCode::Unavailable, "other large bodies are arriving; try again");
+                turn = tokio::time::timeout(LONGEST_WAIT, room).await.map_err(busy)?.ok();
                 deadline = Instant::now() + pause;
             }
         }

@@ -108,6 +108,15 @@ fn a_body_is_limited_whether_or_not_it_tells_its_length() {
 }
 
 #[test]
+fn slow_large_bodies_do_not_hold_up_another() {
+    let broker = broker(&["--request-timeout", "10m"]);
+    let head = format!("POST {EVENTS} HTTP/1.1\r\nHost: localhost\r\nContent-Length: {}\r\n\r\n", 16 << 20);
+    let _slow = [(); 3].map(|()| connect(&broker.address(), &[head.as_bytes(), &vec![b' '; 12 << 20]].concat()));
+    let events = vec![json!({"note": "x".repeat(1 << 19)}); 4];
+    http::post(broker.at(EVENTS)).json(&json!(events)).send().expect_status(200);
+}
+
+#[test]
 fn a_slow_handshake_head_or_body_is_cut_off() {
     let files = Files::new();
     let secure = files.broker(&format!("--request-timeout 1s {}", serving("broker")));
