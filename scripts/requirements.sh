@@ -84,6 +84,7 @@ list_missing() {
             ;;
         chromium) has "${TIDINGS_TEST_CHROMIUM:-chromium}" || echo "chromium|Chromium (on PATH, or named in TIDINGS_TEST_CHROMIUM)" ;;
         compose) docker compose version >/dev/null 2>&1 || has docker-compose || echo "docker-compose|Docker Compose, 1.29 or later (it needs no engine)" ;;
+        c++) has c++ || echo "g++|a C++ compiler" ;;
         python3) has python3 || echo "python3|Python 3.10 or later" ;;
         venv) python3 -c 'import ensurepip' 2>/dev/null || echo "python3-venv|Python's venv module" ;;
         *) has "$name" || echo "$name|$name" ;;
@@ -124,5 +125,6 @@ build_release() {
 
 # Runs `cargo package` on every crate that is published.
 package_crates() {
-    cargo package --workspace --exclude 'tidings-bench*' --exclude tidings-simulation --exclude tidings-tests "$@"
+    cargo package --workspace --exclude 'tidings-bench*' --exclude 'tidings-fuzz*' \
+        --exclude tidings-simulation --exclude tidings-tests "$@"
 }

@@ -2,32 +2,10 @@
 
 use std::io;
 
-use bytes::{Buf, Bytes};
 use tidings_model::{Incarnation, Mark, Refusal, Timestamp};
 
-use super::{
-    Batch, Disk, Log, Read, Tip,
-    format::{HEADER_BYTES, Header},
-    keys::Keyed,
-    recovery::folder,
-    segment::Segment,
-    writer::SYNCED_FILE,
-};
+use super::{Batch, Disk, Log, Read, Tip, keys::Keyed, recovery::folder, segment::Segment, writer::SYNCED_FILE};
 use crate::journal::{Entry, Ticket};
-
-impl Batch {
-    /// Adds it as it is on disk.
-    pub(crate) fn encode(&self, out: &mut Vec<u8>) {
-        [&self.header()[..], &self.notes, &self.records].into_iter().for_each(|part| out.extend_from_slice(part));
-    }
-
-    /// Takes one off the front of `bytes`.
-    pub(crate) fn decode(bytes: &mut Bytes) -> Option<Self> {
-        let header = Header::decode(bytes).filter(|header| HEADER_BYTES + header.body_bytes() <= bytes.len())?;
-        bytes.advance(HEADER_BYTES);
-        header.with_body(bytes.split_to(header.body_bytes()))
-    }
-}
 
 impl Log {
     /// Whether its creation was ever completed.

@@ -94,6 +94,18 @@ impl Batch {
         sealed(bytes)
     }
 
+    /// Adds it as it is on disk.
+    pub(crate) fn encode(&self, out: &mut Vec<u8>) {
+        [&self.header()[..], &self.notes, &self.records].into_iter().for_each(|part| out.extend_from_slice(part));
+    }
+
+    /// Takes one off the front of `bytes`.
+    pub(crate) fn decode(bytes: &mut Bytes) -> Option<Self> {
+        let header = Header::decode(bytes).filter(|header| HEADER_BYTES + header.body_bytes() <= bytes.len())?;
+        bytes.advance(HEADER_BYTES);
+        header.with_body(bytes.split_to(header.body_bytes()))
+    }
+
     /// Its size on disk.
     pub(crate) fn bytes(&self) -> usize {
         HEADER_BYTES + self.notes.len() + self.records.len()
