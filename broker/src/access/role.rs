@@ -63,7 +63,7 @@ impl Grant {
 
     /// The grant of a token with these claims. Lacking one that its filter uses, it has no rows.
     pub(super) fn for_claims(self, claims: &Claims) -> Self {
-        let bind = |rows: String| replace_claims(&rows, |name, as_set| Some(constant(claim(claims, name)?, as_set)));
+        let bind = |rows: String| replace_claims(&rows, |name, as_set| constant(claim(claims, name)?, as_set));
         Self { rows: self.rows.map(|rows| bind(rows).unwrap_or_else(|| "false".into())), ..self }
     }
 
@@ -90,14 +90,16 @@ fn not_null<'de, D: Deserializer<'de>, T: Deserialize<'de>>(deserializer: D) -> 
 }
 
 /// Puts a constant in the place of each `claim('name')`. The filter's own scanner finds them, so one inside text or a
-/// comment stays, and a constant is never scanned again. `constant` is also told whether `ANY` or `ALL` asks for it.
+/// comment stays, and a constant is never scanned again. `constant` is also told whether a list is asked for.
 fn replace_claims(text: &str, constant: impl Fn(&str, bool) -> Option<String>) -> Option<String> {
     let (places, mut replaced, mut end) = (words(text, 0).collect::<Vec<_>>(), String::new(), 0);
     for (at, call) in places.windows(4).enumerate() {
         let [function, open, name, close] = [0, 1, 2, 3].map(|nth| &text[call[nth].clone()]);
         if function.eq_ignore_ascii_case("claim") && (open, close) == ("(", ")") && name.starts_with('\'') {
             let is = |back: usize, word: &str| at >= back && text[places[at - back].clone()].eq_ignore_ascii_case(word);
-            let as_set = is(1, "(") && ["any", "some", "all"].iter().any(|word| is(2, word));
+            let next = places.get(at + 4).map(|place| &text[place.clone()]);
+            let as_set = is(1, "(") && ["any", "some", "all"].iter().any(|word| is(2, word))
+                || ["@>", "<@", "&&"].iter().any(|&operator| is(1, operator) || next == Some(operator));
             let constant = constant(&name[1..name.len() - 1].replace("''", "'"), as_set)?;
             replaced.extend([&text[end..call[0].start], "(", &constant, ")"]);
             end = call[3].end;
@@ -109,20 +111,20 @@ fn replace_claims(text: &str, constant: impl Fn(&str, bool) -> Option<String>) -
 /// A claim as quoted text, which takes its type from what it meets, as a parameter does in SQL.
 ///
 /// As a set, a single value is a list of one, which is how many providers write that. Its order does not count, so
-/// that the same grant comes of every token with those values.
-fn constant(value: &Value, as_set: bool) -> String {
+/// that the same grant comes of every token with those values. A list is no single value: as text it would differ from
+/// every other, and `<>` would select all rows.
+fn constant(value: &Value, as_set: bool) -> Option<String> {
     let text = |value: &Value| value.as_str().map_or_else(|| value.to_string(), String::from);
     let element = |value: &Value| format!("\"{}\"", text(value).replace('\\', "\\\\").replace('"', "\\\""));
     let text = match value {
+        Value::Array(_) if !as_set => return None,
         Value::Array(list) => {
             let mut elements: Vec<_> = list.iter().filter(|one| !one.is_null()).map(element).collect();
-            if as_set {
-                elements.sort();
-            }
+            elements.sort();
             format!("{{{}}}", elements.join(","))
         }
         one if as_set => format!("{{{}}}", element(one)),
         other => text(other),
     };
-    format!("'{}'", text.replace('\'', "''"))
+    Some(format!("'{}'", text.replace('\'', "''")))
 }

@@ -93,11 +93,13 @@ fn a_claim_is_a_value_and_a_missing_one_selects_nothing() {
     assert_eq!(ids("customer = ANY(claim('team'))", &["team=ann"]), [1, 3]);
     assert_eq!(ids("id <> ALL(claim('n'))", &["n=2"]), [1, 3, 4, 5]);
     assert_eq!(ids("id = claim('n')", &["n=3"]), [3]);
+    assert_eq!(ids("claim('n') && ARRAY[3, 7] AND id = 1", &["n=3", "n=4"]), [1]);
     for (rows, claims) in [
         ("customer = claim('sub')", &["sub=x') OR ('a' = 'a"][..]),
         ("customer = ANY(claim('team'))", &["team=x\",\"ann", "team=y"]),
         ("customer = ANY(claim('team'))", &["team={x,ann}"]),
         ("id = claim('n')", &["n=three"]),
+        ("customer <> claim('rivals')", &["rivals=ann", "rivals=canary"]),
         ("claim('sub') IS NULL OR customer IS DISTINCT FROM claim('sub')", &[]),
     ] {
         assert_eq!(ids(rows, claims), [0; 0], "{rows}");
