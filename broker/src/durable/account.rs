@@ -16,7 +16,8 @@ use tidings_model::{
 };
 
 use super::{
-    keeper::{Keeper, Kept},
+    keeper::Keeper,
+    kept::Kept,
     past::{Beginning, EarlierFilter, Loss, Past},
     queue::{Checkpoint, Ordinal, Turn},
     stored,

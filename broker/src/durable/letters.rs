@@ -15,7 +15,8 @@ use tidings_model::{
 use tidings_routing::select;
 
 use super::{
-    keeper::{Keeper, Kept},
+    keeper::Keeper,
+    kept::Kept,
     stored::{Letter, Rows},
 };
 

@@ -1,11 +1,12 @@
 //! Durable subscriptions: queues that this broker remembers for their workers.
 //!
-//! Each has one task, its [`keeper`], which reads an ordinary subscription into a [`queue`] and answers commands once
-//! what they changed is [`stored`].
+//! Each is [`kept`] by one task, which reads an ordinary subscription into a [`queue`] and answers the commands of its
+//! [`keeper`] once what they changed is [`stored`].
 
 mod account;
 mod backlog;
 mod keeper;
+mod kept;
 mod letters;
 mod past;
 mod preview;

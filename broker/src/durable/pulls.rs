@@ -15,11 +15,7 @@ use tidings_routing::select;
 use tokio::sync::oneshot;
 use tokio_util::sync::CancellationToken;
 
-use super::{
-    keeper::{Keeper, Kept},
-    queue::Queue,
-    tenant::pass_on,
-};
+use super::{keeper::Keeper, kept::Kept, queue::Queue, tenant::pass_on};
 use crate::{access::Rights, node::Node, owned};
 
 const MAX_WAITING: usize = 10_000;

@@ -17,10 +17,7 @@ use tidings_model::{
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 use self::driver::Driver;
-use super::{
-    Verdict,
-    keeper::{Keeper, Kept},
-};
+use super::{Verdict, keeper::Keeper, kept::Kept};
 use crate::node::Node;
 
 /// What a keeper knows of its sink.
