@@ -1,6 +1,7 @@
 //! Delivery: the shell around the routing crate's followers and router. A subscription is a cursor that reads the logs,
 //! here or at other brokers; live delivery is only a shortcut for one that has caught up.
 
+mod checks;
 mod history;
 mod holder;
 mod lane;
@@ -15,9 +16,10 @@ mod trees;
 pub(crate) use tidings_routing::Step;
 
 pub(crate) use self::{
+    checks::check,
     holder::ReadLog,
     live::{Live, dispatch},
     skip::summarise,
-    subscription::{Subscription, check, open, open_for},
+    subscription::{Subscription, open, open_for},
     trees::{Trees, receive, route},
 };

@@ -1,4 +1,4 @@
-//! One subscription: checks its request, and carries out what its [`Follower`] asks for.
+//! One subscription: opens it, and carries out what its [`Follower`] asks for.
 
 use std::{pin::Pin, sync::Arc, time::Instant};
 
@@ -10,7 +10,7 @@ use tidings_model::{
 };
 use tidings_routing::{
     BrokerName, Root, Signal,
-    follower::{Action, CLOCK_SKEW, Follower, Read, Surroundings},
+    follower::{Action, Follower, Read, Surroundings},
     listing::{Listing, Plan},
     planner::Asker,
     select::Selector,
@@ -19,6 +19,7 @@ use tokio::time::{Sleep, sleep_until};
 
 use super::{
     Step,
+    checks::{check, check_start, invalid, may_take_long},
     holder::{self, Wish},
     live::Listener,
     seat::Seat,
@@ -31,8 +32,6 @@ use crate::{
     node::{Node, blocking},
 };
 
-/// A plain filter up to this long is checked on the spot, which is quicker than handing it to another thread.
-const INLINE_BYTES: usize = 1 << 10;
 const POLLS_A_LOOK: u8 = 32;
 
 pub(crate) struct Subscription {
@@ -150,48 +149,6 @@ pub(crate) async fn open_for(
     subscription.cursor = cursor;
     subscription.interest = goes_on.then(|| subscription.new_interest());
     Ok(subscription)
-}
-
-fn invalid(detail: impl std::fmt::Display) -> Refusal {
-    Refusal::new(RefusalCode::Invalid, detail)
-}
-
-/// Checking a filter compiles its regular expressions, and calls its functions of constants.
-fn may_take_long(filter: &str) -> bool {
-    filter.len() > INLINE_BYTES || filter.contains(['~', '('])
-}
-
-fn check_start(type_name: &str, start: &Start) -> Result<(), Refusal> {
-    let now = Timestamp::now();
-    match start {
-        Start::Cursor(cursor) if !cursor.is_of(type_name) => {
-            Err(invalid("this cursor is from a subscription to another type; each subscription needs its own"))
-        }
-        Start::Time(time) if *time > now.plus(CLOCK_SKEW) => {
-            Err(invalid(format!("cannot start from {time}, which is in the future; the broker's time is {now}")))
-        }
-        _ => Ok(()),
-    }
-}
-
-/// Whether the type is known. If it is, the filter must fit one of its advertised versions, or with `history` any.
-pub(crate) fn check(
-    listing: &Listing,
-    type_name: &str,
-    filter: Option<&Filter>,
-    history: bool,
-) -> Result<bool, Refusal> {
-    let own = || listing.versions.iter().rev().filter(|version| version.name() == type_name);
-    let advertised = listing.advertisements.iter().rev();
-    let advertised = advertised.filter_map(|advertisement| own().find(|one| one.version() == advertisement.version));
-    let mut first_error = None;
-    for version in advertised.chain(own().filter(|_| history)) {
-        match filter.map_or(Ok(()), |filter| filter.check(version)) {
-            Ok(()) => return Ok(true),
-            Err(error) => drop(first_error.get_or_insert(error)),
-        }
-    }
-    first_error.map_or(Ok(false), |error| Err(invalid(error)))
 }
 
 impl Subscription {
