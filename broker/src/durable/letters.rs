@@ -39,10 +39,7 @@ pub(super) async fn page(keeper: &Keeper, after: Option<u64>, limit: u32) -> Res
 
 /// Removes letters, and with `revive` makes their events pending. One that has no event can only be discarded.
 pub(super) async fn take(keeper: &Keeper, choice: Choice, revive: bool) -> Result<u64, Refusal> {
-    let ids = Arc::new(match choice {
-        Choice::All => None,
-        Choice::Ids(ids) => Some(HashSet::<_>::from_iter(ids)),
-    });
+    let ids = Arc::new(choice.into_ids());
     // An event that dies again meanwhile is not taken twice.
     let end = keeper.run(|kept| kept.rows.lock().next_letter()).await?;
     let (mut count, mut first) = (0, Some(0));

@@ -1,13 +1,15 @@
 //! Pulled sources: this broker fetches their messages, and is their home.
 //!
-//! Each has a task, its [`pump`], which brings messages to its [`desk`] and acknowledges them once they are durable:
-//! as events, or on the [`shelf`] of those that do not fit. The [`window`] of recent ids keeps copies out.
+//! Each has a task, its [`pump`], which brings messages to [`take`] and acknowledges them once they are durable: as
+//! events, or on the [`shelf`] of those that do not fit. The [`window`] of recent ids keeps copies out. The [`desk`] keeps
+//! both in step with the log.
 
 mod definition;
 pub(crate) mod described;
 mod desk;
 mod pump;
 mod shelf;
+mod take;
 mod window;
 
 use std::{collections::BTreeMap, io, sync::Arc};

@@ -15,7 +15,7 @@ use tokio::{
 };
 use tokio_util::sync::CancellationToken;
 
-use super::{Intake, desk::CHECKPOINT_INTERVAL, shelf};
+use super::{Intake, shelf, take::CHECKPOINT_INTERVAL};
 use crate::{demand::Demand, node::Node};
 
 /// The wait after a failure doubles from the first of these to the second.

@@ -1,6 +1,6 @@
 //! What is asked of a durable subscription, and what it answers.
 
-use std::{fmt, str::FromStr};
+use std::{collections::HashSet, fmt, str::FromStr};
 
 use serde::{Deserialize, Serialize};
 
@@ -244,6 +244,17 @@ impl Info {
     #[doc(hidden)]
     pub fn new(name: &str, owner: SourceName) -> Self {
         Self { name: name.into(), owner, clashes: Vec::new(), definition: None, status: Status::default() }
+    }
+}
+
+impl Choice {
+    /// The ids, unless it is every one.
+    #[doc(hidden)]
+    pub fn into_ids(self) -> Option<HashSet<EventId>> {
+        match self {
+            Self::All => None,
+            Self::Ids(ids) => Some(ids.into_iter().collect()),
+        }
     }
 }
 
