@@ -1,4 +1,4 @@
-//! Where a subscriber stands, and where a subscription starts and stops.
+//! Where a subscriber stands.
 //!
 //! A cursor's text is URL-safe base64 of:
 //!
@@ -51,58 +51,6 @@ pub struct Horizon {
     pub time: Timestamp,
 }
 
-/// Where a subscription starts.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(into = "String", try_from = "String")]
-#[non_exhaustive]
-pub enum Start {
-    /// With the next event. Written `now`.
-    #[default]
-    Now,
-    /// With the oldest event that the broker still has. Written `start`.
-    Oldest,
-    /// With the newest event of each key, and then every later event. Written `latest`.
-    Latest,
-    /// With the first event appended at or after this time.
-    Time(Timestamp),
-    /// Right after what an earlier subscription received.
-    Cursor(Cursor),
-}
-
-/// Where a subscription stops.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(into = "String", try_from = "String")]
-#[non_exhaustive]
-pub enum Until {
-    /// As soon as it has caught up. Written `now`.
-    Now,
-    /// After the last event appended at or before this time.
-    Time(Timestamp),
-}
-
-/// What a subscription does when events that it needs are gone.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum OnGap {
-    /// It names the range and ends.
-    #[default]
-    Fail,
-    /// It names the range and goes on.
-    Skip,
-}
-
-/// What a subscription's events stand for.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-#[non_exhaustive]
-pub enum Mode {
-    /// What happened.
-    #[default]
-    Events,
-    /// Changes to the set of keys whose newest event passes the filter.
-    State,
-}
-
 /// Text that names no place in a stream.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
@@ -113,19 +61,12 @@ pub enum CursorError {
     /// It is a cursor of a later format.
     #[error("this cursor has format {0}, from a newer Tidings; this one reads format {FORMAT}")]
     Newer(u8),
-    /// It is no [`Start`].
+    /// It is no [`Start`](crate::Start).
     #[error("cannot start from {0:?}: give now, start, latest, a time such as 2005-01-14T11:48:23Z, or a whole cursor")]
     Start(String),
-    /// It is no [`Until`].
+    /// It is no [`Until`](crate::Until).
     #[error("cannot stop at {0:?}: give now, or a time such as 2005-01-14T11:48:23Z")]
     Until(String),
-}
-
-impl Mode {
-    /// Where a subscription in this mode starts unless it says otherwise.
-    pub fn start(self) -> Start {
-        if self == Self::State { Start::Latest } else { Start::Now }
-    }
 }
 
 impl Cursor {
@@ -287,76 +228,12 @@ impl FromStr for Cursor {
     }
 }
 
-impl fmt::Display for Start {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Now => f.write_str("now"),
-            Self::Oldest => f.write_str("start"),
-            Self::Latest => f.write_str("latest"),
-            Self::Time(time) => time.fmt(f),
-            Self::Cursor(cursor) => cursor.fmt(f),
-        }
-    }
-}
-
-impl FromStr for Start {
-    type Err = CursorError;
-
-    fn from_str(text: &str) -> Result<Self, CursorError> {
-        if text.eq_ignore_ascii_case("now") {
-            return Ok(Self::Now);
-        }
-        if text.eq_ignore_ascii_case("latest") {
-            return Ok(Self::Latest);
-        }
-        if text.eq_ignore_ascii_case("start") {
-            return Ok(Self::Oldest);
-        }
-        match text.parse() {
-            Ok(cursor) => Ok(Self::Cursor(cursor)),
-            Err(newer @ CursorError::Newer(_)) => Err(newer),
-            Err(_) => text.parse().map(Self::Time).map_err(|_| CursorError::Start(text.chars().take(64).collect())),
-        }
-    }
-}
-
-impl From<Cursor> for Start {
-    fn from(cursor: Cursor) -> Self {
-        Self::Cursor(cursor)
-    }
-}
-
-impl From<Timestamp> for Start {
-    fn from(time: Timestamp) -> Self {
-        Self::Time(time)
-    }
-}
-
-impl fmt::Display for Until {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Now => f.write_str("now"),
-            Self::Time(time) => time.fmt(f),
-        }
-    }
-}
-
-impl FromStr for Until {
-    type Err = CursorError;
-
-    fn from_str(text: &str) -> Result<Self, CursorError> {
-        if text.eq_ignore_ascii_case("now") {
-            return Ok(Self::Now);
-        }
-        text.parse().map(Self::Time).map_err(|_| CursorError::Until(text.chars().take(64).collect()))
-    }
-}
-
-serde_as_text!(Cursor, Start, Until);
+serde_as_text!(Cursor);
 
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::Start;
 
     fn cursor() -> Cursor {
         let mut cursor = Cursor::new("T", Timestamp::from_micros(1_105_703_303_120_000));
