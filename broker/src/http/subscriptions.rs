@@ -8,7 +8,7 @@ use axum::{
     http::{StatusCode, header},
     response::{IntoResponse, Response},
 };
-use serde::Deserialize;
+use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 use tidings_model::{
     EventId, EventRef, Numbers, Refusal, RefusalCode, Span, Start,
@@ -96,17 +96,27 @@ pub(super) fn routes() -> Vec<Route> {
         Route::put("/v1/subscriptions/{name}", Need::Token, put),
         Route::delete("/v1/subscriptions/{name}", Need::Token, plain(Command::Delete)),
         Route::post("/v1/subscriptions/{name}/pull", Need::Token, pull),
-        Route::post("/v1/subscriptions/{name}/ack", Need::Token, ack),
-        Route::post("/v1/subscriptions/{name}/extend", Need::Token, extend),
-        Route::post("/v1/subscriptions/{name}/nack", Need::Token, nack),
-        Route::post("/v1/subscriptions/{name}/release", Need::Token, release),
-        Route::post("/v1/subscriptions/{name}/seek", Need::Token, seek),
+        post("/v1/subscriptions/{name}/ack", |Acking { acks }| Ok(Command::Ack(acks))),
+        post("/v1/subscriptions/{name}/extend", |Extending { acks, by }| Ok(Command::Extend { acks, by })),
+        post("/v1/subscriptions/{name}/nack", |Nacking { acks, delay, reason }| {
+            Ok(Command::Nack { acks, delay, reason })
+        }),
+        post("/v1/subscriptions/{name}/release", |Acking { acks }| Ok(Command::Release(acks))),
+        post("/v1/subscriptions/{name}/seek", |Seeking { to }| Ok(Command::Seek(to))),
         Route::post("/v1/subscriptions/{name}/pause", Need::Token, plain(Command::Pause(true))),
         Route::post("/v1/subscriptions/{name}/resume", Need::Token, plain(Command::Pause(false))),
         Route::get("/v1/subscriptions/{name}/dead-letters", Need::Token, dead_letters),
-        Route::post("/v1/subscriptions/{name}/redrive", Need::Token, redrive),
-        Route::post("/v1/subscriptions/{name}/discard", Need::Token, discard),
+        post("/v1/subscriptions/{name}/redrive", |body: Choosing| body.choice().map(Command::Redrive)),
+        post("/v1/subscriptions/{name}/discard", |body: Choosing| body.choice().map(Command::Discard)),
     ]
+}
+
+/// A route whose body makes one command.
+fn post<B: DeserializeOwned + Send + 'static>(path: &'static str, read: fn(B) -> Result<Command, Problem>) -> Route {
+    Route::post(path, Need::Token, move |node: Shared, caller: Caller, name: Name, body: Document<B>| {
+        let command = read(body.0);
+        async move { call(node, caller, name, command?, Numbers::Plain).await }
+    })
 }
 
 async fn list(State(node): Shared, caller: Caller) -> Result<Json<Value>, Problem> {
@@ -121,60 +131,9 @@ async fn put(node: Shared, caller: Caller, name: Name, mut definition: Document<
     call(node, caller, name, Command::Put(definition.into()), Numbers::Plain).await
 }
 
-async fn pull(
-    node: Shared,
-    caller: Caller,
-    name: Name,
-    Document(body): Document<Pulling>,
-) -> Result<Response, Problem> {
-    call(node, caller, name, Command::Pull { max: body.max.unwrap_or(DEFAULT_PAGE), wait: body.wait }, body.numbers)
-        .await
-}
-
-async fn ack(
-    node: Shared,
-    caller: Caller,
-    name: Name,
-    Document(Acking { acks }): Document<Acking>,
-) -> Result<Response, Problem> {
-    call(node, caller, name, Command::Ack(acks), Numbers::Plain).await
-}
-
-async fn extend(
-    node: Shared,
-    caller: Caller,
-    name: Name,
-    Document(body): Document<Extending>,
-) -> Result<Response, Problem> {
-    call(node, caller, name, Command::Extend { acks: body.acks, by: body.by }, Numbers::Plain).await
-}
-
-async fn nack(
-    node: Shared,
-    caller: Caller,
-    name: Name,
-    Document(body): Document<Nacking>,
-) -> Result<Response, Problem> {
-    call(node, caller, name, Command::Nack { acks: body.acks, delay: body.delay, reason: body.reason }, Numbers::Plain)
-        .await
-}
-
-async fn release(
-    node: Shared,
-    caller: Caller,
-    name: Name,
-    Document(Acking { acks }): Document<Acking>,
-) -> Result<Response, Problem> {
-    call(node, caller, name, Command::Release(acks), Numbers::Plain).await
-}
-
-async fn seek(
-    node: Shared,
-    caller: Caller,
-    name: Name,
-    Document(Seeking { to }): Document<Seeking>,
-) -> Result<Response, Problem> {
-    call(node, caller, name, Command::Seek(to), Numbers::Plain).await
+async fn pull(node: Shared, caller: Caller, name: Name, body: Document<Pulling>) -> Result<Response, Problem> {
+    let Pulling { max, wait, numbers } = body.0;
+    call(node, caller, name, Command::Pull { max: max.unwrap_or(DEFAULT_PAGE), wait }, numbers).await
 }
 
 async fn dead_letters(
@@ -185,24 +144,6 @@ async fn dead_letters(
 ) -> Result<Response, Problem> {
     let command = Command::DeadLetters { after: page.after, limit: page.limit.unwrap_or(DEFAULT_PAGE) };
     call(node, caller, name, command, page.numbers).await
-}
-
-async fn redrive(
-    node: Shared,
-    caller: Caller,
-    name: Name,
-    Document(body): Document<Choosing>,
-) -> Result<Response, Problem> {
-    call(node, caller, name, Command::Redrive(body.choice()?), Numbers::Plain).await
-}
-
-async fn discard(
-    node: Shared,
-    caller: Caller,
-    name: Name,
-    Document(body): Document<Choosing>,
-) -> Result<Response, Problem> {
-    call(node, caller, name, Command::Discard(body.choice()?), Numbers::Plain).await
 }
 
 impl Choosing {
