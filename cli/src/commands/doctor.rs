@@ -3,30 +3,21 @@
 use anyhow::{Context, anyhow};
 use tidings_pg_adapter::Finding;
 
-use crate::{
-    Failure,
-    database::DatabaseArgs,
-    output::{print, print_json},
-    tell,
-};
+use crate::{Failure, database::DatabaseArgs, output::OutputArgs, tell};
 
 #[derive(clap::Args)]
+#[command(mut_arg("json", |json| json.help("Print the findings as a JSON object")))]
 pub struct Args {
     #[command(flatten)]
     database: DatabaseArgs,
-    /// Print the findings as a JSON object
-    #[arg(long, env = "TIDINGS_JSON", value_parser = clap::builder::BoolishValueParser::new())]
-    json: bool,
+    #[command(flatten)]
+    output: OutputArgs,
 }
 
 pub async fn run(args: Args) -> Result<(), Failure> {
     let database = args.database.database()?;
     let report = tidings_pg_adapter::examine(&database).await.with_context(|| format!("cannot examine {database}"))?;
-    let printed = if args.json {
-        print_json(&report)
-    } else {
-        print(report.findings.iter().map(paragraph).collect::<String>().as_bytes())
-    };
+    let printed = args.output.print(&report, || report.findings.iter().map(paragraph).collect::<String>().into());
     if !report.skipped.is_empty() {
         tell(format_args!("not checked, as only the installer's role may: {}", report.skipped.join(", ")));
     }

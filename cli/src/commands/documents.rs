@@ -1,6 +1,6 @@
 //! `tidings documents`: lists and manages the network's active documents.
 
-use std::{io::BufReader, path::PathBuf, time::Duration};
+use std::{io::BufReader, path::PathBuf};
 
 use serde_json::Value;
 use tidings_client::{
@@ -12,7 +12,7 @@ use tidings_model::input::read_text;
 
 use crate::{
     BrokerArgs, Failure, input,
-    output::{print, print_json, print_members},
+    output::{OutputArgs, lag},
     table::Table,
     tell,
 };
@@ -21,9 +21,8 @@ use crate::{
 pub struct Args {
     #[command(subcommand)]
     action: Option<Action>,
-    /// Print JSON
-    #[arg(long, global = true, env = "TIDINGS_JSON", value_parser = clap::builder::BoolishValueParser::new())]
-    json: bool,
+    #[command(flatten)]
+    output: OutputArgs,
     #[command(flatten)]
     broker: BrokerArgs,
 }
@@ -93,24 +92,24 @@ impl DefinitionArgs {
     }
 }
 
-pub async fn run(Args { action, json, broker }: Args) -> Result<(), Failure> {
+pub async fn run(Args { action, output, broker }: Args) -> Result<(), Failure> {
     let client = broker.connect().await?;
     match action {
         None => {
             let infos = client.documents().await.map_err(Failure::client)?;
-            if json { print_json(&infos) } else { print_table(&infos) }
+            output.print(&infos, || table(&infos))
         }
         Some(Action::Show { name, key: None }) => {
             let info = client.document(&name).await.map_err(Failure::client)?;
-            if json { print_json(&info) } else { print_members(&info) }
+            output.print_members(&info)
         }
         Some(Action::Show { name, key: Some(key) }) => {
             let instance = client.document_instance(&name, &key).await.map_err(Failure::client)?;
-            if json { print_json(&instance) } else { print_members(&instance) }
+            output.print_members(&instance)
         }
         Some(Action::Create { name, definition }) => {
             let info = client.put_document(&name, definition.read()?).await.map_err(Failure::client)?;
-            if json { print_json(&info) } else { print_table(&[info]) }
+            output.print(&info, || table([&info]))
         }
         Some(Action::Delete { name }) => {
             client.delete_document(&name).await.map_err(Failure::client)?;
@@ -120,9 +119,9 @@ pub async fn run(Args { action, json, broker }: Args) -> Result<(), Failure> {
     }
 }
 
-fn print_table(infos: &[Info]) -> Result<(), Failure> {
+fn table<'a>(infos: impl IntoIterator<Item = &'a Info>) -> Vec<u8> {
     let header = ["DOCUMENT", "OWNER", "STATE", "VERDICT", "USEFUL STREAMS", "BYTES", "LAG", "LAST ERROR"];
-    print(&Table::whole(header, infos.iter().map(row)))
+    Table::whole(header, infos.into_iter().map(row))
 }
 
 fn row(Info { name, owner, status, summary, .. }: &Info) -> [String; 8] {
@@ -140,7 +139,7 @@ fn row(Info { name, owner, status, summary, .. }: &Info) -> [String; 8] {
         verdict,
         useful.join(", "),
         known(status.state_bytes.to_string()),
-        known(Span(Duration::from_secs(status.lag_seconds as u64)).to_string()),
+        known(lag(status.lag_seconds)),
         status.last_error.clone().unwrap_or_default(),
     ]
 }

@@ -2,23 +2,18 @@
 
 use tidings_model::{ChosenSource, Explanation, PrunedSource, SourceName};
 
-use crate::{
-    BrokerArgs, Failure,
-    filter::FilterArgs,
-    output::{print, print_json},
-    table::Table,
-};
+use crate::{BrokerArgs, Failure, filter::FilterArgs, output::OutputArgs, table::Table};
 
 #[derive(clap::Args)]
+#[command(mut_arg("json", |json| json.help("Print a JSON object, as GET /v1/types/TYPE/explain gives it")))]
 pub struct Args {
     /// An advertised type
     #[arg(value_name = "TYPE")]
     type_name: String,
     #[command(flatten)]
     filter: FilterArgs,
-    /// Print a JSON object, as GET /v1/types/TYPE/explain gives it
-    #[arg(long, env = "TIDINGS_JSON", value_parser = clap::builder::BoolishValueParser::new())]
-    json: bool,
+    #[command(flatten)]
+    output: OutputArgs,
     #[command(flatten)]
     broker: BrokerArgs,
 }
@@ -27,7 +22,7 @@ pub async fn run(args: Args) -> Result<(), Failure> {
     let filter = args.filter.read()?;
     let client = args.broker.connect().await?;
     let explanation = client.explain(&args.type_name, filter.as_deref()).await.map_err(Failure::client)?;
-    if args.json { print_json(&explanation) } else { print(&sections(&explanation).join(&b'\n')) }
+    args.output.print(&explanation, || sections(&explanation).join(&b'\n'))
 }
 
 fn sections(

@@ -2,28 +2,22 @@
 
 use tidings_model::{BrokerInfo, NetworkInfo};
 
-use crate::{
-    BrokerArgs, Failure,
-    output::{print, print_json},
-    table::Table,
-};
+use crate::{BrokerArgs, Failure, output::OutputArgs, table::Table};
 
 #[derive(clap::Args)]
+#[command(mut_arg("json", |json| json.help("Print a JSON object, as GET /v1/network gives it")))]
 pub struct Args {
-    /// Print a JSON object, as GET /v1/network gives it
-    #[arg(long, env = "TIDINGS_JSON", value_parser = clap::builder::BoolishValueParser::new())]
-    json: bool,
+    #[command(flatten)]
+    output: OutputArgs,
     #[command(flatten)]
     broker: BrokerArgs,
 }
 
 pub async fn run(args: Args) -> Result<(), Failure> {
     let network = args.broker.connect().await?.network().await.map_err(Failure::client)?;
-    if args.json {
-        return print_json(&network);
-    }
     let rows = network.brokers.iter().map(|broker| row(&network, broker));
-    print(&Table::whole(["BROKER", "URL", "STATE", "LINK", "EVENTS SENT", "EVENTS RECEIVED"], rows))
+    let header = ["BROKER", "URL", "STATE", "LINK", "EVENTS SENT", "EVENTS RECEIVED"];
+    args.output.print(&network, || Table::whole(header, rows))
 }
 
 fn row(network: &NetworkInfo, broker: &BrokerInfo) -> [String; 6] {

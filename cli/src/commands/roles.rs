@@ -9,7 +9,7 @@ use crate::{
     BrokerArgs, Failure,
     api::{encoded, request},
     input,
-    output::{print, print_json},
+    output::{OutputArgs, print_json},
     table::Table,
     tell,
 };
@@ -18,9 +18,8 @@ use crate::{
 pub struct Args {
     #[command(subcommand)]
     action: Option<Action>,
-    /// Print JSON
-    #[arg(long, global = true, env = "TIDINGS_JSON", value_parser = clap::builder::BoolishValueParser::new())]
-    json: bool,
+    #[command(flatten)]
+    output: OutputArgs,
     #[command(flatten)]
     broker: BrokerArgs,
 }
@@ -46,7 +45,7 @@ enum Action {
     },
 }
 
-pub async fn run(Args { action, json, broker }: Args) -> Result<(), Failure> {
+pub async fn run(Args { action, output, broker }: Args) -> Result<(), Failure> {
     let (client, path) = (broker.connect().await?, |name: &str| format!("/v1/roles/{}", encoded(name)));
     let ask = async |method: &str, path: &str, body: Option<&Value>| -> Result<Value, Failure> {
         Ok(serde_json::from_slice(&request(&client, method, path, body).await?)?)
@@ -55,7 +54,7 @@ pub async fn run(Args { action, json, broker }: Args) -> Result<(), Failure> {
         None => {
             let roles = &ask("GET", "/v1/roles", None).await?["roles"];
             let header = ["ROLE", "ADVERTISE", "PUBLISH", "SUBSCRIBE", "SUBSCRIPTIONS", "MONITOR"];
-            if json { print_json(roles) } else { print(&Table::whole(header, items(roles).map(row))) }
+            output.print(roles, || Table::whole(header, items(roles).map(row)))
         }
         Some(Action::Show { name }) => print_json(&ask("GET", &path(&name), None).await?),
         Some(Action::Put { name, file }) => {
@@ -73,7 +72,7 @@ pub async fn run(Args { action, json, broker }: Args) -> Result<(), Failure> {
                     tell(format_args!("nobody advertises type {unknown:?} yet, so its grant was not checked{hint}"));
                 }
             }
-            if json { print_json(&stored) } else { Ok(()) }
+            if output.json { print_json(&stored) } else { Ok(()) }
         }
         Some(Action::Delete { name }) => {
             request(&client, "DELETE", &path(&name), None).await?;

@@ -6,30 +6,21 @@ use tidings_model::{
     intake::{Info, Origin, State},
 };
 
-use crate::{
-    BrokerArgs, Failure,
-    output::{print, print_json},
-    table::Table,
-};
+use crate::{BrokerArgs, Failure, output::OutputArgs, table::Table};
 
 #[derive(clap::Args)]
+#[command(mut_arg("json", |json| json.help("Print a JSON array")))]
 pub struct Args {
-    /// Print a JSON array
-    #[arg(long, env = "TIDINGS_JSON", value_parser = clap::builder::BoolishValueParser::new())]
-    json: bool,
+    #[command(flatten)]
+    output: OutputArgs,
     #[command(flatten)]
     broker: BrokerArgs,
 }
 
 pub async fn run(args: Args) -> Result<(), Failure> {
     let sources = args.broker.connect().await?.sources().await.map_err(Failure::client)?;
-    if args.json {
-        return print_json(&sources);
-    }
-    print(&Table::whole(
-        ["SOURCE", "KIND", "HOME", "ALSO AT", "ADAPTER", "EVENTS KEPT", "SIZE", "LAST APPEND", "TYPES"],
-        sources.iter().map(row),
-    ))
+    let header = ["SOURCE", "KIND", "HOME", "ALSO AT", "ADAPTER", "EVENTS KEPT", "SIZE", "LAST APPEND", "TYPES"];
+    args.output.print(&sources, || Table::whole(header, sources.iter().map(row)))
 }
 
 fn row(source: &SourceInfo) -> [String; 9] {

@@ -6,7 +6,7 @@ use tidings_model::filter::Filter;
 
 use crate::{
     BrokerArgs, Failure, api,
-    output::{events, print},
+    output::{OutputArgs, events, print},
     table::Table,
 };
 
@@ -14,6 +14,7 @@ use crate::{
 const SHOWN: usize = 400;
 
 #[derive(clap::Args)]
+#[command(mut_arg("json", |json| json.help("Print a JSON object, as GET /v1/types/TYPE/trace gives it")))]
 pub struct Args {
     /// A type; the events of its subtypes are searched too
     #[arg(value_name = "TYPE")]
@@ -30,9 +31,8 @@ pub struct Args {
     /// Stop after this many events, at most 500; by default 20
     #[arg(long, value_name = "N", env = "TIDINGS_LIMIT")]
     limit: Option<u32>,
-    /// Print a JSON object, as GET /v1/types/TYPE/trace gives it
-    #[arg(long, env = "TIDINGS_JSON", value_parser = clap::builder::BoolishValueParser::new())]
-    json: bool,
+    #[command(flatten)]
+    output: OutputArgs,
     #[command(flatten)]
     broker: BrokerArgs,
 }
@@ -89,14 +89,14 @@ struct Source {
     detail: String,
 }
 
-pub async fn run(Args { type_name, filter, since, subscription, limit, json, broker }: Args) -> Result<(), Failure> {
+pub async fn run(Args { type_name, filter, since, subscription, limit, output, broker }: Args) -> Result<(), Failure> {
     filter.as_deref().map(Filter::parse).transpose().map_err(Failure::bad_input)?;
     let limit = limit.map(|limit| limit.to_string());
     let given = [("where", &filter), ("since", &since), ("subscription", &subscription), ("limit", &limit)];
     let query = given.iter().filter_map(|(name, value)| Some(format!("{name}={}", api::encoded(value.as_ref()?))));
     let path = format!("/v1/types/{}/trace?{}", api::encoded(&type_name), query.collect::<Vec<_>>().join("&"));
     let body = api::request(&broker.connect().await?, "GET", &path, None).await?;
-    if json {
+    if output.json {
         return print(&[&body[..], b"\n"].concat());
     }
     let sought = filter.map_or(format!("of {type_name}"), |filter| format!("of {type_name} where {filter}"));

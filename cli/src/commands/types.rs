@@ -8,16 +8,16 @@ use tidings_model::{
 
 use crate::{
     BrokerArgs, Failure,
-    output::{print, print_json},
+    output::{OutputArgs, print, print_json},
     table::Table,
     tell,
 };
 
 #[derive(clap::Args)]
+#[command(mut_arg("json", |json| json.help("Print a JSON array, with each type's versions and advertisements")))]
 pub struct Args {
-    /// Print a JSON array, with each type's versions and advertisements
-    #[arg(long, env = "TIDINGS_JSON", value_parser = BoolishValueParser::new())]
-    json: bool,
+    #[command(flatten)]
+    output: OutputArgs,
     /// Print a `<hermes>` document, which `advertise --xml` reads
     #[arg(long, env = "TIDINGS_AS_XML", value_parser = BoolishValueParser::new())]
     xml: bool,
@@ -26,11 +26,11 @@ pub struct Args {
 }
 
 pub async fn run(args: Args) -> Result<(), Failure> {
-    if args.json && args.xml {
+    if args.output.json && args.xml {
         return Err(Failure::bad_input("give --json or --xml, not both"));
     }
     let types = args.broker.connect().await?.types().await.map_err(Failure::client)?;
-    if args.json {
+    if args.output.json {
         return print_json(&types);
     }
     if args.xml {

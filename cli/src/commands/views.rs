@@ -1,16 +1,11 @@
 //! `tidings views`: lists and manages the network's views.
 
-use std::time::Duration;
-
-use tidings_client::{
-    Span,
-    views::{Info, State},
-};
+use tidings_client::views::{Info, State};
 
 use super::query::DefinitionArgs;
 use crate::{
     BrokerArgs, Failure,
-    output::{print, print_json, print_members},
+    output::{OutputArgs, lag},
     table::Table,
     tell,
 };
@@ -19,9 +14,8 @@ use crate::{
 pub struct Args {
     #[command(subcommand)]
     action: Option<Action>,
-    /// Print JSON
-    #[arg(long, global = true, env = "TIDINGS_JSON", value_parser = clap::builder::BoolishValueParser::new())]
-    json: bool,
+    #[command(flatten)]
+    output: OutputArgs,
     #[command(flatten)]
     broker: BrokerArgs,
 }
@@ -47,20 +41,20 @@ enum Action {
     },
 }
 
-pub async fn run(Args { action, json, broker }: Args) -> Result<(), Failure> {
+pub async fn run(Args { action, output, broker }: Args) -> Result<(), Failure> {
     let client = broker.connect().await?;
     match action {
         None => {
             let infos = client.views().await.map_err(Failure::client)?;
-            if json { print_json(&infos) } else { print_table(&infos) }
+            output.print(&infos, || table(&infos))
         }
         Some(Action::Show { name }) => {
             let info = client.view(&name).await.map_err(Failure::client)?;
-            if json { print_json(&info) } else { print_members(&info) }
+            output.print_members(&info)
         }
         Some(Action::Create { name, definition }) => {
             let info = client.put_view(&name, (*definition).into()).await.map_err(Failure::client)?;
-            if json { print_json(&info) } else { print_table(&[info]) }
+            output.print(&info, || table([&info]))
         }
         Some(Action::Delete { name }) => {
             client.delete_view(&name).await.map_err(Failure::client)?;
@@ -70,11 +64,8 @@ pub async fn run(Args { action, json, broker }: Args) -> Result<(), Failure> {
     }
 }
 
-fn print_table(infos: &[Info]) -> Result<(), Failure> {
-    print(&Table::whole(
-        ["VIEW", "OWNER", "STATE", "READY", "BYTES", "LATE", "LAG", "LAST ERROR"],
-        infos.iter().map(row),
-    ))
+fn table<'a>(infos: impl IntoIterator<Item = &'a Info>) -> Vec<u8> {
+    Table::whole(["VIEW", "OWNER", "STATE", "READY", "BYTES", "LATE", "LAG", "LAST ERROR"], infos.into_iter().map(row))
 }
 
 fn row(Info { name, owner, status, .. }: &Info) -> [String; 8] {
@@ -86,7 +77,7 @@ fn row(Info { name, owner, status, .. }: &Info) -> [String; 8] {
         known(if status.ready { "yes" } else { "no" }.into()),
         known(status.state_bytes.to_string()),
         known(status.late.to_string()),
-        known(Span(Duration::from_secs(status.lag_seconds as u64)).to_string()),
+        known(lag(status.lag_seconds)),
         status.last_error.clone().unwrap_or_default(),
     ]
 }

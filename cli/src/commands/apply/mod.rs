@@ -12,17 +12,13 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use self::file::File;
-use crate::{
-    BrokerArgs, Failure, api,
-    output::{print, print_json},
-    table::Table,
-    tell,
-};
+use crate::{BrokerArgs, Failure, api, output::OutputArgs, table::Table, tell};
 
 /// Each action, and what it is called once it is done.
 const ACTIONS: [(&str, &str); 3] = [("create", "created"), ("change", "changed"), ("remove", "removed")];
 
 #[derive(clap::Args)]
+#[command(mut_arg("json", |json| json.help("Print the plan as JSON")))]
 pub struct Args {
     /// A TOML file of views, subscriptions and roles, or - for standard input
     file: PathBuf,
@@ -32,9 +28,8 @@ pub struct Args {
     /// Also remove what the file does not name, of each kind that it has a table for
     #[arg(long, env = "TIDINGS_PRUNE", value_parser = clap::builder::BoolishValueParser::new())]
     prune: bool,
-    /// Print the plan as JSON
-    #[arg(long, env = "TIDINGS_JSON", value_parser = clap::builder::BoolishValueParser::new())]
-    json: bool,
+    #[command(flatten)]
+    output: OutputArgs,
     #[command(flatten)]
     broker: BrokerArgs,
 }
@@ -72,10 +67,8 @@ pub async fn run(args: Args) -> Result<(), Failure> {
     })))?;
 
     let row = |step: &Step| [step.action.clone(), step.kind.clone(), step.name.clone(), step.details.join("; ")];
-    let shown = match args.json {
-        true => print_json(&steps),
-        false => print(&Table::whole(["ACTION", "KIND", "NAME", "DETAILS"], steps.iter().map(row))),
-    };
+    let table = || Table::whole(["ACTION", "KIND", "NAME", "DETAILS"], steps.iter().map(row));
+    let shown = args.output.print(&steps, table);
     // A reader that leaves early, as `head` does, must not turn this into a success that changed nothing.
     shown.or_else(|failure| if let Failure::OutputClosed = failure { Ok(()) } else { Err(failure) })?;
 

@@ -3,17 +3,15 @@
 mod create;
 mod letters;
 
-use std::time::Duration;
-
 use tidings_client::{
-    Span, Start,
+    Start,
     durable::{Info, State},
 };
 
 use self::letters::Chosen;
 use crate::{
     BrokerArgs, Failure,
-    output::{print, print_json, print_members},
+    output::{OutputArgs, lag},
     table::Table,
     tell,
 };
@@ -22,9 +20,8 @@ use crate::{
 pub struct Args {
     #[command(subcommand)]
     action: Option<Action>,
-    /// Print JSON
-    #[arg(long, global = true, env = "TIDINGS_JSON", value_parser = clap::builder::BoolishValueParser::new())]
-    json: bool,
+    #[command(flatten)]
+    output: OutputArgs,
     #[command(flatten)]
     broker: BrokerArgs,
 }
@@ -62,30 +59,30 @@ struct Named {
     name: String,
 }
 
-pub async fn run(Args { action, json, broker }: Args) -> Result<(), Failure> {
+pub async fn run(Args { action, output, broker }: Args) -> Result<(), Failure> {
     let client = broker.connect().await?;
     let info = match action {
         None => {
             let infos = client.durables().await.map_err(Failure::client)?;
-            return if json { print_json(&infos) } else { print_table(&infos) };
+            return output.print(&infos, || table(&infos));
         }
         Some(Action::Show(Named { name })) => {
             let info = client.durable(&name).info().await.map_err(Failure::client)?;
-            return if json { print_json(&info) } else { print_members(&info) };
+            return output.print_members(&info);
         }
         Some(Action::Delete(Named { name })) => {
             client.durable(&name).delete().await.map_err(Failure::client)?;
             tell(format_args!("deleted subscription {name:?}"));
             return Ok(());
         }
-        Some(Action::DeadLetters(Named { name })) => return letters::list(&client.durable(&name), json).await,
+        Some(Action::DeadLetters(Named { name })) => return letters::list(&client.durable(&name), output.json).await,
         Some(Action::Redrive(chosen)) => {
             let count = client.durable(&chosen.name).redrive(chosen.choice()).await;
-            return chosen.report("sent again", count, json);
+            return chosen.report("sent again", count, output.json);
         }
         Some(Action::Discard(chosen)) => {
             let count = client.durable(&chosen.name).discard(chosen.choice()).await;
-            return chosen.report("discarded", count, json);
+            return chosen.report("discarded", count, output.json);
         }
         Some(Action::Create(args)) => client.durable(&args.name).put(args.definition()?).await,
         Some(Action::Pause(Named { name })) => client.durable(&name).pause().await,
@@ -93,12 +90,12 @@ pub async fn run(Args { action, json, broker }: Args) -> Result<(), Failure> {
         Some(Action::Seek { name, to }) => client.durable(&name).seek(to).await,
     };
     let info = info.map_err(Failure::client)?;
-    if json { print_json(&info) } else { print_table(&[info]) }
+    output.print(&info, || table([&info]))
 }
 
-fn print_table(infos: &[Info]) -> Result<(), Failure> {
+fn table<'a>(infos: impl IntoIterator<Item = &'a Info>) -> Vec<u8> {
     let header = ["SUBSCRIPTION", "TYPE", "OWNER", "STATE", "PENDING", "IN FLIGHT", "DEAD", "LAG", "LAST ERROR"];
-    print(&Table::whole(header, infos.iter().map(row)))
+    Table::whole(header, infos.into_iter().map(row))
 }
 
 fn row(Info { name, owner, clashes, definition, status, .. }: &Info) -> [String; 9] {
@@ -111,7 +108,7 @@ fn row(Info { name, owner, clashes, definition, status, .. }: &Info) -> [String;
         known(format!("{}{}", status.pending, if status.pending_exact { "" } else { "+" })),
         known(status.in_flight.to_string()),
         known(status.dead.to_string()),
-        known(Span(Duration::from_secs(status.lag_seconds as u64)).to_string()),
+        known(lag(status.lag_seconds)),
         status.last_error.clone().unwrap_or_default(),
     ]
 }
