@@ -126,5 +126,5 @@ build_release() {
 # Runs `cargo package` on every crate that is published.
 package_crates() {
     cargo package --workspace --exclude 'tidings-bench*' --exclude 'tidings-fuzz*' \
-        --exclude tidings-simulation --exclude tidings-tests "$@"
+        --exclude tidings-simulation --exclude 'tidings-test*' "$@"
 }

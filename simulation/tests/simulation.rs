@@ -11,6 +11,7 @@ use std::{
 };
 
 use tidings_simulation::{Routing, Workload, measure, run, run_republishers};
+use tidings_test_seed::setting;
 
 /// A usual run always takes the same seeds, so that a failure points at the change under test.
 const SEEDS: u64 = 200;
@@ -19,10 +20,6 @@ const SEEDS: u64 = 200;
 const COVERED: &str = "join,restart,crash,leave,freeze,partition,cut,bad weather,moved database,restored database,\
     retention,widened type,retyped attribute,slow subscriber,overflow,moved subscriber,outage,delivery,silence,gap,fork,\
     unavailable,error,end,crossing";
-
-fn setting(name: &str) -> Option<u64> {
-    std::env::var(name).ok().map(|text| text.parse().unwrap_or_else(|_| panic!("{name} must be a whole number")))
-}
 
 #[test]
 fn subscribers_get_exactly_their_events_through_every_fault() {

@@ -36,7 +36,6 @@ pub mod http;
 mod network;
 mod process;
 mod rabbit;
-mod seed;
 mod wait;
 
 pub use adapter::Adapter;
@@ -48,5 +47,5 @@ pub use network::{Cut, Network};
 pub use nix::sys::signal::Signal;
 pub use process::Process;
 pub use rabbit::Rabbit;
-pub use seed::seeded_rng;
+pub use tidings_test_seed::seeded_rng;
 pub use wait::{PATIENCE, eventually, eventually_blocking, in_time};

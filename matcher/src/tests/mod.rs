@@ -9,14 +9,9 @@ use tidings_model::{
     EventId, EventRef, EventType, Incarnation, Position,
     filter::{BoundFilter, Filter, Row},
 };
+use tidings_test_seed::seeded_rng;
 
 use crate::{FilterId, Matcher};
-
-fn seeded() -> Rng {
-    let seed = std::env::var("TIDINGS_TEST_SEED").map_or_else(|_| fastrand::u64(..), |seed| seed.parse().unwrap());
-    println!("TIDINGS_TEST_SEED={seed}");
-    Rng::with_seed(seed)
-}
 
 fn bind(text: &str, event_type: &EventType) -> BoundFilter {
     Filter::parse(text).and_then(|filter| filter.bind(event_type)).unwrap_or_else(|error| panic!("{error}"))
@@ -86,7 +81,7 @@ impl Subscriptions {
 
 #[test]
 fn the_index_agrees_with_plain_evaluation_under_churn() {
-    let (mut rng, mut selected, mut failed) = (seeded(), 0, 0);
+    let (mut rng, mut selected, mut failed) = (seeded_rng(), 0, 0);
     // A few columns make deep trees, and many make wide ones.
     for width in [1, 1, 2, 2, 3, 4, generate::COLUMNS.len()] {
         let columns = rng.choose_multiple(generate::COLUMNS.iter(), width);
@@ -127,7 +122,7 @@ fn work_follows_the_matches() {
         |n, _| format!("t LIKE 'https://example.com/{n}/%'"),
         |n, _| format!("t = 'https://example.com/{n}/x' AND t LIKE '%x'"),
     ];
-    let mut rng = seeded();
+    let mut rng = seeded_rng();
     for shape in shapes {
         let mut subscriptions = Subscriptions::new("a int, b int, k int, t text, tags text[]");
         // Rising order is the worst for a tree that does not balance itself.
@@ -168,7 +163,7 @@ fn long_and_explosive_filters_are_indexed_in_proportion_to_their_size() {
         format!("k = 1 AND {}", join(200, " AND ", |n| format!("(a <> {n} OR b > {n} OR k < {n})"))),
         join(2000, " AND ", |n| format!("a <> {}", 3 * n)),
     ];
-    let (mut rng, mut subscriptions) = (seeded(), Subscriptions::new("a int, b int, k int"));
+    let (mut rng, mut subscriptions) = (seeded_rng(), Subscriptions::new("a int, b int, k int"));
     for text in texts {
         let form = bind(&text, &subscriptions.event_type).normal_form();
         let size: usize = form.conjunctions.iter().flatten().map(|constraint| 1 + constraint.set.keys.len()).sum();

@@ -13,17 +13,7 @@ use tidings_model::{
     EventId, EventRef, EventType, Incarnation, Position,
     input::{Format, InputError, read_events},
 };
-
-fn setting(variable: &str) -> Option<u64> {
-    let text = std::env::var(variable).ok()?;
-    Some(text.parse().unwrap_or_else(|_| panic!("{variable} must be a whole number, not {text:?}")))
-}
-
-fn seeded_rng() -> fastrand::Rng {
-    let seed = setting("TIDINGS_TEST_SEED").unwrap_or_else(|| fastrand::u64(..));
-    eprintln!("to replay the random choices, set TIDINGS_TEST_SEED={seed}");
-    fastrand::Rng::with_seed(seed)
-}
+use tidings_test_seed::{seeded_rng, setting};
 
 /// A run of the usual size always asks the same questions, so that a failure points at the change under test. A larger
 /// one explores.

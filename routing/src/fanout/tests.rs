@@ -36,9 +36,7 @@ fn batch(rng: &mut fastrand::Rng, versions: &[EventType]) -> Bytes {
 
 #[test]
 fn a_fanout_agrees_with_selectors_while_subscribers_and_versions_come_and_go() {
-    let seed = std::env::var("TIDINGS_TEST_SEED").map_or_else(|_| fastrand::u64(..), |seed| seed.parse().unwrap());
-    println!("TIDINGS_TEST_SEED={seed}");
-    let mut rng = fastrand::Rng::with_seed(seed);
+    let mut rng = tidings_test_seed::seeded_rng();
     let types = [("T", "a int, b int"), ("T", "a bigint"), ("U", "a int, b int"), ("T", "a int, b text")];
     let types = types.map(|(name, attributes)| EventType::parse(name, attributes, &[]).unwrap());
     let versions: BTreeMap<_, _> = types.iter().map(|one| (one.version(), one.clone())).collect();

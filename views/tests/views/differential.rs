@@ -47,9 +47,7 @@ struct Given {
 
 #[tokio::test]
 async fn every_kind_of_view_agrees_with_postgresql() {
-    let seed = std::env::var("TIDINGS_TEST_SEED").map_or(7, |seed| seed.parse().unwrap());
-    println!("TIDINGS_TEST_SEED={seed}");
-    let rng = &mut Rng::with_seed(seed);
+    let rng = &mut tidings_test_seed::seeded_rng_or(7);
     let server = Builder::new().setting("jit", "off").setting("timezone", "UTC").start().unwrap();
     server.sql("postgres", "CREATE DATABASE oracle TEMPLATE template0 LC_COLLATE 'C' LC_CTYPE 'C.UTF-8'").unwrap();
     let (client, connection) = tokio_postgres::connect(&server.url(SUPERUSER, "oracle"), NoTls).await.unwrap();

@@ -35,11 +35,9 @@ fn number(name: &str) -> usize {
 
 impl World {
     fn empty() -> Self {
-        let seed = std::env::var("TIDINGS_TEST_SEED").map_or_else(|_| fastrand::u64(..), |seed| seed.parse().unwrap());
-        println!("TIDINGS_TEST_SEED={seed}");
         Self {
             now: Instant::now(),
-            random: fastrand::Rng::with_seed(seed),
+            random: tidings_test_seed::seeded_rng(),
             brokers: Vec::new(),
             told: Vec::new(),
             frozen: BTreeSet::new(),

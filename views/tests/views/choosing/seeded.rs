@@ -4,16 +4,11 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use fastrand::Rng;
 use tidings_model::Effect;
+use tidings_test_seed::seeded_rng_or;
 
 use super::*;
 
 const SOURCES: usize = 6;
-
-fn rng() -> Rng {
-    let seed = std::env::var("TIDINGS_TEST_SEED").map_or(7, |seed| seed.parse().unwrap());
-    println!("TIDINGS_TEST_SEED={seed}");
-    Rng::with_seed(seed)
-}
 
 /// Reads a little of some inputs, and then stores that or crashes. Gives the results that are stored.
 fn stumble(running: &mut Running, world: &World, rng: &mut Rng) -> Vec<(Effect, serde_json::Value)> {
@@ -33,7 +28,7 @@ fn stumble(running: &mut Running, world: &World, rng: &mut Rng) -> Vec<(Effect, 
 
 #[test]
 fn a_source_gives_each_frame_once_from_its_binding_to_its_release() {
-    let (rng, mut world) = (&mut rng(), World::default());
+    let (rng, mut world) = (&mut seeded_rng_or(7), World::default());
     let mut places: Vec<_> = (0..SOURCES as i32).map(|camera| camera * 8).collect();
     for (number, &x) in places.iter().enumerate() {
         world.describe(&number.to_string(), &camera(x, "jpeg"));
@@ -84,7 +79,7 @@ fn a_source_gives_each_frame_once_from_its_binding_to_its_release() {
 
 #[test]
 fn a_latest_state_has_the_rows_of_exactly_the_sources_that_are_bound() {
-    let (rng, mut world) = (&mut rng(), World::default());
+    let (rng, mut world) = (&mut seeded_rng_or(7), World::default());
     let types = [of("Order"), of("Order").subtype("Rush", Vec::new(), Vec::new()).unwrap()];
     let mut running = start(&world, documented(1));
     let (mut north, mut orders, mut answer) = (BTreeSet::new(), BTreeMap::new(), BTreeMap::new());
