@@ -39,19 +39,14 @@ pub struct Connection {
 }
 
 impl Database {
-    /// Checks that a connection keeps one server session to itself, as the adapter needs. Behind a pooler in
-    /// transaction or statement mode it does not, and the error is [`Error::Pooler`]. The check changes nothing.
-    pub async fn check_session(&self) -> Result<(), Error> {
-        self.connect_session().await.map(drop)
-    }
-
     /// Connects to the first host that is a primary.
     pub(crate) async fn connect(&self) -> Result<Connection, Error> {
         Ok(connect::to_primary(&self.0).await?.0)
     }
 
-    /// A connection that has passed [`Self::check_session`], and so may hold locks and settings. A second one comes with
-    /// it, unless the role or the pool allows only one.
+    /// A connection that keeps one server session to itself, and so may hold locks and settings. Behind a pooler in
+    /// transaction or statement mode there is none, and the error is [`Error::Pooler`]. A second one comes with it,
+    /// unless the role or the pool allows only one.
     pub(crate) async fn connect_session(&self) -> Result<(Connection, Option<Connection>), Error> {
         session::open(&self.0).await
     }
