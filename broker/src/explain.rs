@@ -31,31 +31,27 @@ pub(crate) async fn explain(
     let Some((overlaps, plan)) = plan.await? else { return Err(listings::unknown_type(node, &type_name).await) };
 
     let (broker, ring) = (node.network.name(), node.network.ring());
-    let chosen = |holders: &Arc<Holders>| ChosenSource {
-        source: holders.source.clone(),
-        home: holders.home().clone(),
-        earlier_holders: holders.brokers[1..].to_vec(),
-        reachable: ring.contains(holders.home()),
-        route: ring.route(broker, holders.home()),
-        republishers: holders.republishers.iter().map(|via| via.name.clone()).collect(),
+    let chosen = |holders: &Arc<Holders>| {
+        let mut chosen = ChosenSource::new(holders.source.clone(), holders.home().clone());
+        chosen.earlier_holders = holders.brokers[1..].to_vec();
+        chosen.reachable = ring.contains(holders.home());
+        chosen.route = ring.route(broker, holders.home());
+        chosen.republishers = holders.republishers.iter().map(|via| via.name.clone()).collect();
+        chosen
     };
-    let pruned = |holders: &Arc<Holders>| PrunedSource {
-        source: holders.source.clone(),
-        predicates: holders
-            .predicates
-            .clone()
-            .unwrap_or_else(|| vec![attr("_source").eq(&*holders.source).to_string()]),
+    let pruned = |holders: &Arc<Holders>| {
+        let by_name = || vec![attr("_source").eq(&*holders.source).to_string()];
+        PrunedSource::new(holders.source.clone(), holders.predicates.clone().unwrap_or_else(by_name))
     };
     let [asked, held] =
         [&plan, &listing.sources].map(|all| all.iter().map(|holders| &holders.source).collect::<BTreeSet<_>>());
     let advertised: BTreeSet<_> = listing.advertisements.iter().filter_map(|one| one.source.as_ref()).collect();
-    Ok(Explanation {
-        broker: broker.clone(),
-        rendezvous: ring.rendezvous(&type_name),
-        sources: plan.iter().map(chosen).collect(),
-        pruned: listing.sources.iter().filter(|holders| !asked.contains(&holders.source)).map(pruned).collect(),
-        without_log: advertised.difference(&held).copied().cloned().collect(),
-        overlaps,
-        type_name,
-    })
+    let rendezvous = ring.rendezvous(&type_name);
+    let mut explanation = Explanation::new(type_name, broker.clone(), rendezvous);
+    explanation.sources = plan.iter().map(chosen).collect();
+    explanation.pruned =
+        listing.sources.iter().filter(|holders| !asked.contains(&holders.source)).map(pruned).collect();
+    explanation.without_log = advertised.difference(&held).copied().cloned().collect();
+    explanation.overlaps = overlaps;
+    Ok(explanation)
 }

@@ -13,6 +13,7 @@ pub enum Error {
     Url(String),
     /// No broker could be reached.
     #[error("cannot reach a broker at {address}: {cause}")]
+    #[non_exhaustive]
     Connect {
         /// The last address tried.
         address: String,
@@ -21,6 +22,7 @@ pub enum Error {
     },
     /// A broker has no TLS, or its certificate is not trusted.
     #[error("cannot use TLS with the broker at {address}: {cause}")]
+    #[non_exhaustive]
     Tls {
         /// The last address tried.
         address: String,
@@ -54,6 +56,7 @@ pub enum Error {
     Serialize(serde_json::Error),
     /// An event does not fit the subscriber's Rust type. The subscription goes on after it.
     #[error("event {} of source {origin} does not fit the subscriber's type: {cause}", position.sequence)]
+    #[non_exhaustive]
     Deserialize {
         /// The event's source.
         origin: SourceName,

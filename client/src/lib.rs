@@ -28,6 +28,11 @@
 //! # Ok(())
 //! # }
 //! ```
+//!
+//! # Compatibility
+//!
+//! What these pages show follows semantic versioning, the types from `tidings-model` included. Take those from here:
+//! every other `tidings-` crate is internal. So is any item that the pages hide.
 
 mod advertise;
 mod brokers;
@@ -59,8 +64,9 @@ pub use publish::{Batch, Publisher};
 pub use state::{Change, Changes};
 pub use subscribe::{Messages, Subscribe, Subscription};
 pub use tidings_model::{
-    AdvertisementInfo, Attribute, BrokerInfo, BrokerState, ChosenSource, Cursor, Effect, EventId, EventType,
-    Explanation, Gap, GapCause, Incarnation, LinkInfo, Mode, NetworkInfo, Notice, Numbers, OnGap, Position,
-    PrunedSource, Receipt, Refusal, RefusalCode, Secret, SourceInfo, SourceKind, SourceName, Span, Start, Timestamp,
-    TypeInfo, Until, VersionId, filter::attr,
+    AdvertisementInfo, Attribute, BrokerInfo, BrokerState, ChosenSource, Cursor, CursorError, Effect, EventId,
+    EventType, Explanation, Gap, GapCause, Incarnation, LinkInfo, Mode, NetworkInfo, Notice, Numbers, OnGap, Position,
+    PrunedSource, Receipt, Refusal, RefusalCode, Secret, SourceInfo, SourceKind, SourceName, SourceNameError, Span,
+    SpanError, Start, Timestamp, TimestampError, TypeConflict, TypeError, TypeInfo, Until, VersionId,
+    filter::{Attr, Condition, Operand, attr},
 };

@@ -30,6 +30,7 @@ pub struct EventRef<'a> {
 /// How `bigint` and `numeric` attributes are written in JSON.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
+#[non_exhaustive]
 pub enum Numbers {
     /// As numbers, with every digit.
     #[default]

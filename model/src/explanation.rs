@@ -6,6 +6,7 @@ use crate::SourceName;
 
 /// The plan of a subscription, as one broker sees the network.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct Explanation {
     /// The type.
     #[serde(rename = "type")]
@@ -27,6 +28,7 @@ pub struct Explanation {
 
 /// A source that may have events which match.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct ChosenSource {
     /// Its name.
     pub source: SourceName,
@@ -45,9 +47,42 @@ pub struct ChosenSource {
 
 /// A source that has promised to have no event which matches.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct PrunedSource {
     /// Its name.
     pub source: SourceName,
     /// Each of its events satisfies one of these, and all contradict the filter.
     pub predicates: Vec<String>,
+}
+
+impl Explanation {
+    /// A plan without sources.
+    #[doc(hidden)]
+    pub fn new(type_name: String, broker: SourceName, rendezvous: Vec<SourceName>) -> Self {
+        let (sources, pruned, without_log, overlaps) = Default::default();
+        Self { type_name, broker, rendezvous, sources, pruned, without_log, overlaps }
+    }
+}
+
+impl ChosenSource {
+    /// One that only its home has, and that is not reachable.
+    #[doc(hidden)]
+    pub fn new(source: SourceName, home: SourceName) -> Self {
+        Self {
+            source,
+            home,
+            earlier_holders: Vec::new(),
+            reachable: false,
+            route: Vec::new(),
+            republishers: Vec::new(),
+        }
+    }
+}
+
+impl PrunedSource {
+    /// One whose `predicates` contradict the filter.
+    #[doc(hidden)]
+    pub fn new(source: SourceName, predicates: Vec<String>) -> Self {
+        Self { source, predicates }
+    }
 }

@@ -8,6 +8,7 @@ use crate::{EventType, Incarnation, SourceName, Timestamp, VersionId, input::Inp
 
 /// An advertised type.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct TypeInfo {
     /// Its most recently advertised definition.
     #[serde(flatten)]
@@ -26,6 +27,7 @@ pub struct TypeInfo {
 
 /// A version that is still on offer, and that its type's current definition does not merely add to.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct TypeConflict {
     /// That version.
     pub version: VersionId,
@@ -35,6 +37,7 @@ pub struct TypeConflict {
 
 /// One offer of a type.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct AdvertisementInfo {
     /// The source that offers it; none if any publisher may use it.
     pub source: Option<SourceName>,
@@ -47,6 +50,7 @@ pub struct AdvertisementInfo {
 
 /// A source, as its home has it.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct SourceInfo {
     /// Its name.
     pub name: SourceName,
@@ -76,6 +80,7 @@ pub struct SourceInfo {
     pub types: Vec<String>,
     /// What its home pulls its events from, if it does.
     #[serde(flatten)]
+    #[doc(hidden)]
     pub pulled: Option<crate::intake::Info>,
 }
 
@@ -97,6 +102,7 @@ pub enum SourceKind {
 
 /// The positions that a publish was given. Its events are on disk.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct Receipt {
     /// The source that the events were appended to.
     pub source: SourceName,
@@ -153,6 +159,68 @@ pub enum RefusalCode {
     /// A kind from a newer broker.
     #[serde(other)]
     Other,
+}
+
+impl TypeInfo {
+    /// Of a type that has one version, and no offers.
+    #[doc(hidden)]
+    pub fn new(event_type: EventType) -> Self {
+        let (version, (advertisements, subtypes, conflicts)) = (event_type.version(), Default::default());
+        Self { event_type, version, versions: vec![version], advertisements, subtypes, conflicts }
+    }
+}
+
+impl TypeConflict {
+    /// With `version`.
+    #[doc(hidden)]
+    pub fn new(version: VersionId, detail: String) -> Self {
+        Self { version, detail }
+    }
+}
+
+impl AdvertisementInfo {
+    /// An offer of `version`.
+    #[doc(hidden)]
+    pub fn new(source: Option<SourceName>, version: VersionId, predicate: Option<String>) -> Self {
+        Self { source, version, predicate }
+    }
+}
+
+impl SourceInfo {
+    /// Of a source whose home has not answered.
+    #[doc(hidden)]
+    pub fn new(
+        name: SourceName,
+        kind: SourceKind,
+        home: SourceName,
+        incarnation: Incarnation,
+        types: Vec<String>,
+    ) -> Self {
+        Self {
+            name,
+            kind,
+            home,
+            holders: Vec::new(),
+            available: false,
+            clash: false,
+            incarnation,
+            first: 1,
+            last: 0,
+            last_append: None,
+            bytes: 0,
+            connected: None,
+            types,
+            pulled: None,
+        }
+    }
+}
+
+impl Receipt {
+    /// For `count` events from `first` on.
+    #[doc(hidden)]
+    pub fn new(source: SourceName, incarnation: Incarnation, first: u64, count: u64, duplicate: bool) -> Self {
+        Self { source, incarnation, first, count, duplicate }
+    }
 }
 
 impl Refusal {

@@ -8,6 +8,7 @@ use crate::SourceName;
 
 /// One broker's view of its network.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct NetworkInfo {
     /// The broker whose view it is.
     pub name: SourceName,
@@ -19,6 +20,7 @@ pub struct NetworkInfo {
 
 /// A member of a network.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct BrokerInfo {
     /// Its name.
     pub name: SourceName,
@@ -46,6 +48,7 @@ pub enum BrokerState {
 
 /// The traffic between a broker and one peer, since the broker started.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct LinkInfo {
     /// The other broker.
     pub peer: SourceName,
@@ -55,6 +58,30 @@ pub struct LinkInfo {
     pub events_sent: u64,
     /// Events received from it.
     pub events_received: u64,
+}
+
+impl NetworkInfo {
+    /// The view of the broker `name`.
+    #[doc(hidden)]
+    pub fn new(name: SourceName, brokers: Vec<BrokerInfo>, links: Vec<LinkInfo>) -> Self {
+        Self { name, brokers, links }
+    }
+}
+
+impl BrokerInfo {
+    /// Of the broker `name`.
+    #[doc(hidden)]
+    pub fn new(name: SourceName, url: String, state: BrokerState) -> Self {
+        Self { name, url, state }
+    }
+}
+
+impl LinkInfo {
+    /// Of the link to `peer`.
+    #[doc(hidden)]
+    pub fn new(peer: SourceName, open: bool, events_sent: u64, events_received: u64) -> Self {
+        Self { peer, open, events_sent, events_received }
+    }
 }
 
 impl fmt::Display for BrokerState {

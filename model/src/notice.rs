@@ -57,6 +57,7 @@ pub enum Notice {
 
 /// A range of one source's positions that cannot be delivered.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct Gap {
     /// The source.
     pub source: SourceName,
@@ -84,6 +85,14 @@ pub enum GapCause {
     /// The broker does not have them, and their source could not send them again.
     #[serde(other)]
     Lost,
+}
+
+impl Gap {
+    /// One that begins right after `after`.
+    #[doc(hidden)]
+    pub fn new(source: SourceName, after: Position, last: Option<u64>, cause: GapCause, skipped: bool) -> Self {
+        Self { source, incarnation: after.incarnation, first: after.sequence + 1, last, cause, skipped }
+    }
 }
 
 impl Notice {

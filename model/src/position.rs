@@ -12,7 +12,7 @@ macro_rules! hex_id {
         $(#[$doc])*
         #[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
         #[serde(into = "String", try_from = "String")]
-        pub struct $name(pub u64);
+        pub struct $name(#[doc(hidden)] pub u64);
 
         impl fmt::Display for $name {
             fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -57,6 +57,7 @@ hex_id! {
 
 impl Incarnation {
     /// An incarnation that no source has had.
+    #[doc(hidden)]
     pub fn random() -> Self {
         Self(EventId::random().0 as u64)
     }
@@ -73,6 +74,7 @@ pub struct Position {
 
 impl Position {
     /// The highest sequence number. It fits PostgreSQL's `bigint`, and adding to it cannot overflow.
+    #[doc(hidden)]
     pub const MAX_SEQUENCE: u64 = i64::MAX as u64;
 }
 

@@ -19,16 +19,19 @@ impl Secret {
     }
 
     /// Whether this came from a listing, and so is no longer the secret.
+    #[doc(hidden)]
     pub fn is_hidden(&self) -> bool {
         self.0.contains(HIDDEN)
     }
 
     /// What stands for any secret.
+    #[doc(hidden)]
     pub fn hidden() -> Self {
         Self(HIDDEN.into())
     }
 
     /// What stands for a URL: all but its user, password and query.
+    #[doc(hidden)]
     pub fn hidden_url(&self) -> Self {
         let Some((scheme, rest)) = self.0.split_once("://") else { return Self::hidden() };
         // The `?` may be in a password, or the `@` in a query.

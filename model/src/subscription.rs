@@ -38,6 +38,7 @@ pub enum Until {
 /// What a subscription does when events that it needs are gone.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
+#[non_exhaustive]
 pub enum OnGap {
     /// It names the range and ends.
     #[default]
@@ -60,6 +61,7 @@ pub enum Mode {
 
 impl Mode {
     /// Where a subscription in this mode starts unless it says otherwise.
+    #[doc(hidden)]
     pub fn start(self) -> Start {
         if self == Self::State { Start::Latest } else { Start::Now }
     }

@@ -106,9 +106,8 @@ impl Listing {
 
         let mut advertised = latest(records.values().flat_map(|record| &record.advertisements));
         advertised.sort_by_key(|one| one.stamp);
-        let in_force = |Advertised { source, version, predicate, .. }| {
-            Some(AdvertisementInfo { source, version: version?, predicate })
-        };
+        let in_force =
+            |Advertised { source, version, predicate, .. }| Some(AdvertisementInfo::new(source, version?, predicate));
 
         let mut holdings = BTreeMap::<_, Vec<_>>::new();
         for (&broker, record) in &records {

@@ -194,8 +194,8 @@ impl Log {
         Outcome::Leave { notices: vec![self.notice(position, Some(last), cause)], stranger: false }
     }
 
-    fn notice(&self, Position { incarnation, sequence }: Position, last: Option<u64>, cause: GapCause) -> Notice {
-        Notice::Gap(Gap { source: self.source().clone(), incarnation, first: sequence + 1, last, cause, skipped: true })
+    fn notice(&self, after: Position, last: Option<u64>, cause: GapCause) -> Notice {
+        Notice::Gap(Gap::new(self.source().clone(), after, last, cause, true))
     }
 
     fn source(&self) -> &SourceName {

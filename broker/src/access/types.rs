@@ -35,6 +35,7 @@ fn show(rights: &Rights, info: TypeInfo) -> Option<TypeInfo> {
     }
     let event_type = rights.sight_along(whole.name(), &whole.line().collect::<Vec<_>>())?.narrow(whole)?;
     // Predicates and conflicts name attributes.
-    let (version, advertisements, conflicts) = (event_type.version(), Vec::new(), Vec::new());
-    Some(TypeInfo { event_type, version, versions: vec![version], advertisements, conflicts, subtypes: info.subtypes })
+    let mut narrow = TypeInfo::new(event_type);
+    narrow.subtypes = info.subtypes;
+    Some(narrow)
 }

@@ -190,7 +190,7 @@ impl Replay<'_> {
 
     fn gap(&self, source: &SourceName, after: Position, last: Option<u64>, cause: GapCause) -> Notice {
         let (source, skipped) = (source.clone(), self.wish.on_gap == OnGap::Skip);
-        let gap = Gap { source, incarnation: after.incarnation, first: after.sequence + 1, last, cause, skipped };
+        let gap = Gap::new(source, after, last, cause, skipped);
         if cause == GapCause::Damaged {
             tracing::error!("the log of source {} is damaged from event {} on", gap.source, gap.first);
         }

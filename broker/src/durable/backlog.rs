@@ -11,7 +11,7 @@ use tidings_model::{
 };
 use tokio::time::timeout;
 
-use super::{keeper, request};
+use super::{keeper, kept::Kept, request};
 use crate::{access::Screened, delivery::Step, node::Node, owned};
 
 const COUNTING: Duration = Duration::from_secs(1);
@@ -43,7 +43,7 @@ pub(super) async fn describe(node: &Arc<Node>, name: &SourceName) -> Result<Box<
 }
 
 async fn measure(node: &Arc<Node>, name: &SourceName, counting: Duration) -> Result<(Definition, Figures), Refusal> {
-    let look = |kept: &mut kept::Kept| {
+    let look = |kept: &mut Kept| {
         // A long backlog of few keys reaches the limit too, and nothing is wrong while it is being worked off.
         let is_moving = kept.awaits_workers() && kept.queue.ready() as u64 + kept.queue.leased() > 0;
         let (mut status, stopped) = (Status::default(), kept.stopped().filter(|_| !is_moving));

@@ -1,7 +1,6 @@
 //! Listing a subscription's dead letters, sending them again and discarding them.
 
 use std::{
-    collections::HashSet,
     ops::ControlFlow::{Break, Continue},
     sync::Arc,
 };

@@ -55,12 +55,13 @@ pub(crate) async fn type_infos(node: &Arc<Node>) -> Vec<TypeInfo> {
 /// An advertised type.
 pub(crate) async fn type_info(node: &Arc<Node>, type_name: &str) -> Result<TypeInfo, Refusal> {
     let listing = node.listings.fresh(node, type_name).await;
-    let Some(info) = describe(&listing) else { return Err(unknown_type(node, type_name).await) };
+    let Some(mut info) = describe(&listing) else { return Err(unknown_type(node, type_name).await) };
     let extends = |version: &&EventType| version.extends() == Some(type_name);
     let once: BTreeSet<&str> = listing.versions.iter().filter(extends).map(EventType::name).collect();
     let listings = join_all(once.into_iter().map(|name| node.listings.fresh(node, name))).await;
     let still = listings.iter().filter_map(|listing| listing.current()).filter(extends);
-    Ok(TypeInfo { subtypes: still.map(|subtype| subtype.name().into()).collect(), ..info })
+    info.subtypes = still.map(|subtype| subtype.name().into()).collect();
+    Ok(info)
 }
 
 /// The sources, by name, each as its home has it.
@@ -78,8 +79,9 @@ pub(crate) async fn source_infos(node: &Arc<Node>) -> Vec<SourceInfo> {
         holders.sort_by(|a, b| Ord::cmp(&a.0, &b.0));
         let clash = holders.len() > 1 && holders.iter().any(|(_, info)| info.kind != SourceKind::Database);
         let mut holders = holders.into_iter().map(|(_, info)| info);
-        let home = holders.next()?;
-        Some(SourceInfo { holders: holders.map(|other| other.home).collect(), clash, ..home })
+        let mut home = holders.next()?;
+        (home.holders, home.clash) = (holders.map(|other| other.home).collect(), clash);
+        Some(home)
     };
     by_name.into_values().filter_map(at_home).collect()
 }
@@ -106,44 +108,20 @@ pub(super) fn own_sources<'a>(
         let (log, tip) = (source.current(), source.current().tip());
         let pulled = node.intakes.describe(&log.source);
         let is_active = pulled.as_ref().map(|pulled| pulled.status.state == State::Active);
-        let info = SourceInfo {
-            name: log.source.clone(),
-            kind: source.kind,
-            home: node.folder.name.clone(),
-            holders: Vec::new(),
-            available: true,
-            clash: false,
-            incarnation: log.incarnation,
-            first: log.oldest() + 1,
-            last: tip.sequence,
-            last_append: Some(tip.time).filter(|time| *time > Timestamp::EPOCH),
-            bytes: source.line.iter().map(|stretch| stretch.log.bytes()).sum(),
-            connected: (source.kind == SourceKind::Database).then(|| node.claims.is_held(&log.source)).or(is_active),
-            types: types.remove(&log.source).unwrap_or_default(),
-            pulled,
-        };
+        let (home, types) = (node.folder.name.clone(), types.remove(&log.source).unwrap_or_default());
+        let mut info = SourceInfo::new(log.source.clone(), source.kind, home, log.incarnation, types);
+        (info.available, info.first, info.last) = (true, log.oldest() + 1, tip.sequence);
+        info.last_append = Some(tip.time).filter(|time| *time > Timestamp::EPOCH);
+        info.bytes = source.line.iter().map(|stretch| stretch.log.bytes()).sum();
+        info.connected = (source.kind == SourceKind::Database).then(|| node.claims.is_held(&log.source)).or(is_active);
+        info.pulled = pulled;
         (log.source.to_string(), node.folder.name.clone(), (homes::record(&source, Vec::new()), info))
     })
 }
 
 /// What can be said of a source whose holder does not answer.
 fn unavailable(name: SourceName, holder: &BrokerName, record: &SourceRecord) -> Option<SourceInfo> {
-    Some(SourceInfo {
-        name,
-        kind: record.kind,
-        home: holder.clone(),
-        holders: Vec::new(),
-        available: false,
-        clash: false,
-        incarnation: record.incarnation?,
-        first: 1,
-        last: 0,
-        last_append: None,
-        bytes: 0,
-        connected: None,
-        types: record.offered.clone(),
-        pulled: None,
-    })
+    Some(SourceInfo::new(name, record.kind, holder.clone(), record.incarnation?, record.offered.clone()))
 }
 
 /// All but the subtypes; none if the type is not advertised.
@@ -153,14 +131,10 @@ fn describe(listing: &Listing) -> Option<TypeInfo> {
     let advertised: BTreeSet<_> = listing.advertisements.iter().map(|one| one.version.0).collect();
     let conflicts = own.iter().filter(|other| advertised.contains(&other.version().0)).filter_map(|other| {
         let detail = current.check_replaces(other).err()?.to_string();
-        Some(TypeConflict { version: other.version(), detail })
+        Some(TypeConflict::new(other.version(), detail))
     });
-    Some(TypeInfo {
-        event_type: current.clone(),
-        version: current.version(),
-        versions: own.iter().map(|version| version.version()).collect(),
-        advertisements: listing.advertisements.clone(),
-        subtypes: Vec::new(),
-        conflicts: conflicts.collect(),
-    })
+    let mut info = TypeInfo::new(current.clone());
+    info.versions = own.iter().map(|version| version.version()).collect();
+    (info.advertisements, info.conflicts) = (listing.advertisements.clone(), conflicts.collect());
+    Some(info)
 }

@@ -170,6 +170,6 @@ impl Log {
     }
 
     fn receipt(&self, first: u64, count: u64, duplicate: bool) -> Receipt {
-        Receipt { source: self.source.clone(), incarnation: self.incarnation, first, count, duplicate }
+        Receipt::new(self.source.clone(), self.incarnation, first, count, duplicate)
     }
 }

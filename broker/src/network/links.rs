@@ -109,11 +109,10 @@ impl Links {
         let is_open = |peer: &BrokerName, lane| {
             self.links.get(&(peer.clone(), lane)).is_some_and(|link| matches!(link.stage, Stage::Open(_)))
         };
-        let infos = self.counts.iter().map(|(peer, counts)| LinkInfo {
-            peer: peer.clone(),
-            open: is_open(peer, Lane::Gossip) || is_open(peer, Lane::Data),
-            events_sent: counts.sent.load(Ordering::Relaxed),
-            events_received: counts.received.load(Ordering::Relaxed),
+        let infos = self.counts.iter().map(|(peer, counts)| {
+            let open = is_open(peer, Lane::Gossip) || is_open(peer, Lane::Data);
+            let (sent, received) = (counts.sent.load(Ordering::Relaxed), counts.received.load(Ordering::Relaxed));
+            LinkInfo::new(peer.clone(), open, sent, received)
         });
         infos.filter(|link| link.open || link.events_sent > 0 || link.events_received > 0).collect()
     }

@@ -134,7 +134,7 @@ impl Network {
 
     pub(crate) fn info(&self) -> NetworkInfo {
         let state = self.state.lock();
-        NetworkInfo { name: self.name.clone(), brokers: state.overlay.brokers(), links: state.links.infos() }
+        NetworkInfo::new(self.name.clone(), state.overlay.brokers(), state.links.infos())
     }
 
     pub(crate) fn is_serving(&self) -> bool {

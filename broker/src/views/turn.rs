@@ -208,12 +208,11 @@ impl Fed {
 
     /// An event could not be carried.
     fn pass_over(&self, fault: Notice, done: &mut Done) {
-        match self.reading.on_gap {
-            OnGap::Skip => done.notices.push(fault),
-            OnGap::Fail => {
-                let detail = format!("{fault}; to go on without it, set on-gap to skip");
-                done.obstacle = Some(Refusal::new(RefusalCode::Other, detail));
-            }
+        if self.reading.on_gap == OnGap::Skip {
+            done.notices.push(fault);
+        } else {
+            let detail = format!("{fault}; to go on without it, set on-gap to skip");
+            done.obstacle = Some(Refusal::new(RefusalCode::Other, detail));
         }
     }
 }

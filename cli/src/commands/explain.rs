@@ -26,7 +26,7 @@ pub async fn run(args: Args) -> Result<(), Failure> {
 }
 
 fn sections(
-    Explanation { type_name, broker, rendezvous, sources, pruned, without_log, overlaps }: &Explanation,
+    Explanation { type_name, broker, rendezvous, sources, pruned, without_log, overlaps, .. }: &Explanation,
 ) -> Vec<Vec<u8>> {
     let mut sections = vec![Table::whole([&format!("rendezvous of {type_name}: {}", joined(rendezvous, ", "))], [])];
     sections.push(if sources.is_empty() {
@@ -47,7 +47,8 @@ fn sections(
         sections.push(Table::whole(["SOURCE", "MAY SHARE KEYS WITH"], overlaps.iter().map(row)));
     }
     if !pruned.is_empty() {
-        let row = |PrunedSource { source, predicates }: &PrunedSource| [source.to_string(), predicates.join(" OR ")];
+        let row =
+            |PrunedSource { source, predicates, .. }: &PrunedSource| [source.to_string(), predicates.join(" OR ")];
         sections.push(Table::whole(["PRUNED", "ITS EVENTS ALL SATISFY"], pruned.iter().map(row)));
     }
     if !without_log.is_empty() {

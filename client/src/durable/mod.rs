@@ -26,8 +26,8 @@ use std::{sync::Arc, time::Duration};
 use bytes::Bytes;
 use serde::de::DeserializeOwned;
 pub use tidings_model::durable::{
-    Ack, Amqp, Backoff, BodyFormat, Choice, DeadLetter, Definition, Info, Ordered, Settled, Sink, State, Status,
-    Webhook,
+    Ack, AckError, Amqp, Backoff, BodyFormat, Choice, DeadLetter, Definition, Info, Ordered, Settled, Sink, State,
+    Status, Webhook,
 };
 use tidings_model::{
     Span, Start,

@@ -100,6 +100,7 @@ pub enum Reply {
 /// Some dead letters.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
+#[non_exhaustive]
 pub enum Choice {
     /// Every one.
     All,

@@ -126,6 +126,7 @@ impl Definition {
 
 impl Backoff {
     /// The pause after so many failed attempts.
+    #[doc(hidden)]
     pub fn after(&self, attempts: u32) -> Duration {
         let earlier = attempts.saturating_sub(1);
         match self {

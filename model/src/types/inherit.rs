@@ -18,11 +18,13 @@ impl EventType {
     }
 
     /// Its own name, then those of its supertypes: the types whose subscribers its events reach.
+    #[doc(hidden)]
     pub fn line(&self) -> impl Iterator<Item = &str> {
         std::iter::once(self.name()).chain(self.supertypes())
     }
 
     /// Whether its events reach the subscribers of the type of this name.
+    #[doc(hidden)]
     pub fn is_a(&self, type_name: &str) -> bool {
         self.line().any(|name| name == type_name)
     }
@@ -62,6 +64,7 @@ impl EventType {
     }
 
     /// This definition with a supertype named, to be advertised. The broker adds what it inherits.
+    #[doc(hidden)]
     pub fn extending(&self, supertype: &str) -> Result<Self, TypeError> {
         Definition { extends: Some(supertype.into()), ancestors: Vec::new(), ..self.0.definition.clone() }.try_into()
     }

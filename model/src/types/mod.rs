@@ -91,6 +91,7 @@ impl EventType {
     }
 
     /// Checks that this version only adds or widens attributes of `earlier`, so that its readers keep working.
+    #[doc(hidden)]
     pub fn check_replaces(&self, earlier: &Self) -> Result<(), TypeError> {
         let mut breaks: Vec<String> = (earlier.attributes().iter())
             .filter_map(|old| match self.place(old.name()).map(|place| &self.attributes()[place]) {

@@ -109,7 +109,7 @@ impl Membership {
             Some((member.id(), if member.state() == State::Suspect { BrokerState::Suspect } else { *state }))
         });
         let mut brokers: Vec<_> = (others.chain([(self.identity(), BrokerState::Alive)]))
-            .map(|(broker, state)| BrokerInfo { name: broker.name().clone(), url: broker.url().to_string(), state })
+            .map(|(broker, state)| BrokerInfo::new(broker.name().clone(), broker.url().to_string(), state))
             .collect();
         brokers.sort_by(|a, b| a.name.cmp(&b.name));
         brokers
