@@ -1,4 +1,6 @@
-//! How a Tidings broker speaks to webhooks, web sources and RabbitMQ. It is a part of the broker, and has no stable API.
+//! How a Tidings broker speaks to webhooks, web sources and RabbitMQ.
+//!
+//! This crate is internal to Tidings, and any release may change its API. Applications use `tidings-client`.
 
 pub mod amqp;
 pub mod feed;

@@ -1,6 +1,8 @@
 //! The Tidings broker. It keeps each source's events in a checksummed log, acknowledges them once they are synced,
 //! and delivers them over HTTP and the native protocol, on one port.
 //!
+//! This crate is internal to Tidings, and any release may change its API. Applications use `tidings-client`.
+//!
 //! ```no_run
 //! # async fn example() -> Result<(), tidings_broker::Error> {
 //! let broker = tidings_broker::Broker::start(tidings_broker::Config::new("tidings-data")).await?;

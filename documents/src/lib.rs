@@ -1,8 +1,8 @@
 //! Active XML documents. Nothing here has I/O or a clock.
 //!
-//! A [`Document`] runs its instances over streams of events. Each instance answers a [`pattern`] over [`xml`].
+//! This crate is internal to Tidings, and any release may change its API. Applications use `tidings-client`.
 //!
-//! It is a part of the broker, and has no stable API.
+//! A [`Document`] runs its instances over streams of events. Each instance answers a [`pattern`] over [`xml`].
 
 mod document;
 pub mod pattern;

@@ -1,5 +1,7 @@
 //! An index from an event to the filters that it matches. Nothing here opens a socket or a file.
 //!
+//! This crate is internal to Tidings, and any release may change its API. Applications use `tidings-client`.
+//!
 //! It reports exactly the filters for which [`BoundFilter::matches`] is true or fails. Each filter is put in normal
 //! form, and each conjunction of that is an entry in a tree. A bucket of entries that grows too large is divided: by
 //! hash on a subject that its entries compare for equality, or else by their ranges. No change rebuilds more than a

@@ -1,6 +1,8 @@
 //! RDF metadata of sources, and SPARQL over it. Nothing here has I/O.
 //!
-//! It is a part of the broker, and has no stable API. Whatever parses or runs SPARQL may block for seconds.
+//! This crate is internal to Tidings, and any release may change its API. Applications use `tidings-client`.
+//!
+//! Whatever parses or runs SPARQL may block for seconds.
 
 mod algebra;
 mod blank_rows;

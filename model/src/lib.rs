@@ -1,4 +1,6 @@
 //! Types, values, events, cursors, filters and wire frames of Tidings. Nothing here opens a socket or a file.
+//!
+//! This crate is internal to Tidings, and any release may change its API. Applications use `tidings-client`.
 
 mod cursor;
 mod diagnostic;

@@ -1,5 +1,7 @@
 //! Installs Tidings in a PostgreSQL database, and drains its outbox to a broker.
 //!
+//! This crate is internal to Tidings, and any release may change its API. Applications use `tidings-client`.
+//!
 //! The database numbers its events and commits the numbering before anyone sees it. So the adapter keeps nothing: after
 //! any failure it asks the broker how far it got, and goes on from there.
 //!

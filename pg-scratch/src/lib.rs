@@ -1,5 +1,7 @@
 //! A private, disposable PostgreSQL server, for the demo, the tests and the benchmarks.
 //!
+//! This crate is internal to Tidings, and any release may change its API. Applications use `tidings-client`.
+//!
 //! The server belongs to the process that made it. It is stopped and its files are removed when its [`Postgres`] is
 //! dropped, or when that process dies in any way. Other local users can reach it only over TCP, which asks for a
 //! random password.

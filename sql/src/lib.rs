@@ -1,5 +1,7 @@
 //! The SQL that Tidings installs in PostgreSQL: the store, the rule compiler and the outbox.
 //!
+//! This crate is internal to Tidings, and any release may change its API. Applications use `tidings-client`.
+//!
 //! Migrations are append-only and applied once each. Functions are replaced by every install, in the order of their
 //! paths and without checking their bodies, so they may call each other in any order.
 //!
