@@ -82,7 +82,7 @@ enum Command {
     Apply(commands::apply::Args),
     /// List the advertised types
     Types(commands::types::Args),
-    /// List the sources that a broker holds
+    /// List the network's sources
     Sources(commands::sources::Args),
     /// Show, replace or remove a source's RDF metadata
     Metadata(commands::metadata::Args),

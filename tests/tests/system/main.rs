@@ -18,6 +18,7 @@ mod harness;
 mod holds;
 mod intake;
 mod journal;
+mod links;
 mod low_stock;
 mod metadata;
 mod network;

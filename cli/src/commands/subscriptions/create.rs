@@ -25,7 +25,7 @@ pub struct Args {
     type_name: String,
     #[command(flatten)]
     filter: FilterArgs,
-    /// Where a new subscription starts: now, start, a time or a cursor
+    /// Where a new subscription starts: now, start, latest, a time or a cursor
     #[arg(long, env = "TIDINGS_FROM", default_value = "now")]
     from: Start,
     /// Which events wait for an earlier one

@@ -42,7 +42,7 @@ enum Action {
     Seek {
         /// The subscription
         name: String,
-        /// now, start, a time or a cursor
+        /// now, start, latest, a time or a cursor
         to: Start,
     },
     /// List the events whose attempts have run out
