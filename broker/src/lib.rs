@@ -43,6 +43,7 @@ mod plan;
 mod promise;
 mod publish;
 mod readiness;
+mod refusal;
 mod replica;
 mod republish;
 mod retention;

@@ -8,6 +8,7 @@ use tidings_model::{EventType, Refusal, RefusalCode, SourceName, filter::Filter,
 use super::role::{ANY, Grant, Role};
 use crate::{
     node::{Node, blocking, to_the_end},
+    refusal::invalid,
     replica::{Replica, Subject, exchange},
 };
 
@@ -117,8 +118,4 @@ async fn write(node: &Arc<Node>, name: String, text: Option<String>) -> Result<b
 
 fn missing(name: &str) -> Refusal {
     Refusal::new(RefusalCode::NotFound, format!("there is no role {name:?}"))
-}
-
-fn invalid(detail: impl std::fmt::Display) -> Refusal {
-    Refusal::new(RefusalCode::Invalid, detail)
 }

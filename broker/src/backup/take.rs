@@ -12,7 +12,7 @@ use super::{
     Backup,
     format::{ENTRY, MANIFEST, Manifest, SUMMARY, Writer},
 };
-use crate::{data_folder, journal::Entry, node::Node};
+use crate::{data_folder, journal::Entry, node::Node, refusal::unavailable};
 
 /// A backup ends if its reader takes nothing for this long, since old events stay while it runs.
 const SILENCE: Duration = Duration::from_secs(60);
@@ -86,8 +86,4 @@ impl Output<'_> {
         let sent = Handle::current().block_on(sending).ok_or_else(|| unavailable("the broker is stopping"))?;
         sent.map_err(|_| unavailable("its reader has gone, or has stopped reading"))
     }
-}
-
-fn unavailable(detail: impl std::fmt::Display) -> Refusal {
-    Refusal::new(RefusalCode::Unavailable, detail)
 }

@@ -4,12 +4,13 @@ use std::time::Duration;
 
 use serde::Deserialize;
 use serde_json::{Value, json};
-use tidings_model::{Refusal, RefusalCode, Secret};
+use tidings_model::{Refusal, Secret};
 use tidings_pg_adapter::Error;
 use tokio::{sync::Semaphore, time::timeout};
 use tokio_postgres::{Client, Row, error::SqlState};
 
 use super::change::Change;
+use crate::refusal::{invalid, unavailable};
 
 /// Writers queue behind a change that waits for their table, so it does not wait long. The planner overrates the
 /// store's views, and would spend seconds compiling a query of them.
@@ -118,12 +119,4 @@ async fn apply(client: &Client, change: &Change, sql: String, commit: bool) -> R
 
 fn document(row: &Row) -> Result<Value, Refusal> {
     serde_json::from_str(row.try_get::<_, &str>(0).map_err(unavailable)?).map_err(unavailable)
-}
-
-fn invalid(detail: impl std::fmt::Display) -> Refusal {
-    Refusal::new(RefusalCode::Invalid, detail)
-}
-
-fn unavailable(detail: impl std::fmt::Display) -> Refusal {
-    Refusal::new(RefusalCode::Unavailable, detail)
 }

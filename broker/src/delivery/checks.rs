@@ -1,14 +1,12 @@
 //! Whether a subscription's start and filter fit its type.
 
-use tidings_model::{Refusal, RefusalCode, Start, Timestamp, filter::Filter};
+use tidings_model::{Refusal, Start, Timestamp, filter::Filter};
 use tidings_routing::{follower::CLOCK_SKEW, listing::Listing};
+
+use crate::refusal::invalid;
 
 /// A plain filter up to this long is checked on the spot, which is quicker than handing it to another thread.
 const INLINE_BYTES: usize = 1 << 10;
-
-pub(super) fn invalid(detail: impl std::fmt::Display) -> Refusal {
-    Refusal::new(RefusalCode::Invalid, detail)
-}
 
 /// Checking a filter compiles its regular expressions, and calls its functions of constants.
 pub(super) fn may_take_long(filter: &str) -> bool {

@@ -19,7 +19,7 @@ use tokio::time::{Sleep, sleep_until};
 
 use super::{
     Step,
-    checks::{check, check_start, invalid, may_take_long},
+    checks::{check, check_start, may_take_long},
     holder::{self, Wish},
     live::Listener,
     seat::Seat,
@@ -30,6 +30,7 @@ use crate::{
     demand::Interest,
     listings::{self, ListingWatch},
     node::{Node, blocking},
+    refusal::invalid,
 };
 
 const POLLS_A_LOOK: u8 = 32;

@@ -4,9 +4,11 @@ use std::time::Duration;
 
 use tidings_bridge::{amqp::Address, web};
 use tidings_model::{
-    Refusal, RefusalCode, Span,
+    Refusal, Span,
     intake::{Definition, Origin},
 };
+
+use crate::refusal::invalid;
 
 pub(super) const MAX_PREFETCH: u32 = 10_000;
 const WINDOWS: (Span, Span) = (Span::from_secs(1), Span::from_secs(7 * 24 * 3600));
@@ -62,10 +64,6 @@ pub(super) fn within<T: PartialOrd + std::fmt::Display>(what: &str, value: T, ra
         return Ok(());
     }
     Err(invalid(format!("{what} is from {least} to {most}, not {value}")))
-}
-
-pub(super) fn invalid(detail: impl std::fmt::Display) -> Refusal {
-    Refusal::new(RefusalCode::Invalid, detail)
 }
 
 fn check_name(whose: &str, name: &str) -> Result<(), Refusal> {

@@ -9,11 +9,8 @@ use tidings_metadata::{
 };
 use tidings_model::{Refusal, RefusalCode, Secret, SourceName, Span, intake::Definition, suggest};
 
-use super::{
-    Command,
-    definition::{self, invalid},
-};
-use crate::node::Node;
+use super::{Command, definition};
+use crate::{node::Node, refusal::invalid};
 
 /// Each class of access, its name in a definition, and the properties that it has beside the common ones.
 const METHODS: [(&str, &str, &[&str]); 3] = [

@@ -19,6 +19,7 @@ use super::fresh;
 use crate::{
     intake::described,
     node::{Node, blocking, to_the_end},
+    refusal::invalid,
     replica::{Subject, exchange},
     views::dataflow,
 };
@@ -223,8 +224,4 @@ fn sparql(bytes: &[u8]) -> Result<String, Refusal> {
 
 fn missing(source: &str) -> Refusal {
     Refusal::new(RefusalCode::NotFound, format!("source {source:?} has no metadata"))
-}
-
-fn invalid(detail: impl std::fmt::Display) -> Refusal {
-    Refusal::new(RefusalCode::Invalid, detail)
 }

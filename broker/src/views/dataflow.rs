@@ -28,11 +28,12 @@ use self::{
     graph::{Effect, Wish},
     stage::{STAGING, Step},
 };
-use super::{commands, plan::invalid};
+use super::commands;
 use crate::{
     listings, metadata,
     node::{Node, blocking, to_the_end},
     owned::{self, Command as _},
+    refusal::invalid,
 };
 
 /// The most views that one update rewrites.

@@ -10,10 +10,9 @@ use super::{
     View,
     ledger::Ledger,
     names,
-    plan::invalid,
     run::{Run, Turn},
 };
-use crate::node::Node;
+use crate::{node::Node, refusal::invalid};
 
 /// A view that lacks the journal or the directory starts again after this long.
 const RETRY: Duration = Duration::from_secs(1);

@@ -19,7 +19,7 @@ use tidings_views::{Machine, Output};
 
 use super::{
     input::Places,
-    plan::{Plan, invalid},
+    plan::Plan,
     run::{Saved, Summary},
     turn::Results,
 };
@@ -27,6 +27,7 @@ use crate::{
     log::{Log, Pieces},
     node::{Node, blocking},
     promise::Promise,
+    refusal::invalid,
     store::{Changes, Table},
 };
 

@@ -8,11 +8,12 @@ use std::{
 use tidings_model::{EventType, Refusal, RefusalCode, SourceKind, SourceName, Timestamp};
 use tidings_routing::BrokerName;
 
-use super::{plan::invalid, view};
+use super::view;
 use crate::{
     listings::{refresh, spread},
     network::Key,
     node::Node,
+    refusal::{conflict, invalid},
 };
 
 /// The kind of key in the directory that has the types which a view reads.
@@ -108,8 +109,4 @@ async fn holder(node: &Arc<Node>, name: &SourceName) -> Option<(BrokerName, Sour
         Some(kind) => Some((own.clone(), kind)),
         None => node.listings.holders(node, name).await.into_iter().next().map(|(broker, held)| (broker, held.kind)),
     }
-}
-
-fn conflict(detail: String) -> Refusal {
-    Refusal::new(RefusalCode::Conflict, detail)
 }

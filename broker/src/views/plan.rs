@@ -4,7 +4,7 @@ use std::{sync::Arc, time::Duration};
 
 use serde::{Deserialize, Serialize};
 use tidings_documents::Document;
-use tidings_model::{EventType, Refusal, RefusalCode, Span, Timestamp, document, view::Definition};
+use tidings_model::{EventType, Refusal, Span, Timestamp, document, view::Definition};
 use tidings_views::{Choice, Chooser, Machine, Query, Settings, Survey, View};
 
 use super::input::Reading;
@@ -13,6 +13,7 @@ use crate::{
     listings::unknown_type,
     metadata,
     node::{Node, blocking},
+    refusal::invalid,
 };
 
 const MAX_LATENESS: Duration = Duration::from_secs(366 * 24 * 3600);
@@ -214,8 +215,4 @@ fn settings(definition: &Definition, follow: bool) -> Settings {
         max_state_bytes: definition.max_state_bytes.unwrap_or(default.max_state_bytes),
         follow,
     }
-}
-
-pub(super) fn invalid(detail: impl std::fmt::Display) -> Refusal {
-    Refusal::new(RefusalCode::Invalid, detail)
 }

@@ -15,12 +15,13 @@ use tokio::sync::Semaphore;
 
 use super::{
     input::{Places, Reading},
-    plan::{Built, Plan, Recipe, current, invalid},
+    plan::{Built, Plan, Recipe, current},
     run::Run,
 };
 use crate::{
     access::Rights,
     node::{Node, blocking},
+    refusal::invalid,
 };
 
 const MAX_QUERIES: usize = 1000;

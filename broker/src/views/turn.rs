@@ -12,11 +12,8 @@ use tidings_model::{
 };
 use tidings_views::{InputId, Machine, Output};
 
-use super::{
-    input::{Arrival, News, Places, Reading},
-    plan::invalid,
-};
-use crate::{catalog::Catalog, delivery::Step};
+use super::input::{Arrival, News, Places, Reading};
+use crate::{catalog::Catalog, delivery::Step, refusal::invalid};
 
 /// Results are kept in chunks of about this size.
 const CHUNK_BYTES: usize = 250 << 10;

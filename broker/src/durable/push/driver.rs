@@ -9,14 +9,17 @@ use bytes::Bytes;
 use futures_util::{FutureExt, future::BoxFuture};
 use tidings_bridge::{Cause, Failure, Outlet};
 use tidings_model::{
-    EventId, Refusal, RefusalCode,
+    EventId, Refusal,
     durable::{Ack, Backoff, Pulled},
 };
 use tokio::{task::JoinSet, time::sleep_until};
 use tokio_util::sync::CancellationToken;
 
 use super::judge::Judge;
-use crate::durable::{Keeper, Verdict};
+use crate::{
+    durable::{Keeper, Verdict},
+    refusal::unavailable,
+};
 
 /// No more is leased while bodies of this size are under way.
 const MAX_BYTES: usize = 32 << 20;
@@ -160,8 +163,4 @@ impl Driver {
         self.told.clone_from(&outage);
         self.keeper.report(self.term.clone(), std::mem::take(&mut self.verdicts), outage).await
     }
-}
-
-fn unavailable(cause: impl std::fmt::Display) -> Refusal {
-    Refusal::new(RefusalCode::Unavailable, cause)
 }

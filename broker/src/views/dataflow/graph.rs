@@ -16,7 +16,7 @@ use tidings_views::{
     dataflow::{self, OUTPUT, Operator},
 };
 
-use crate::views::plan::invalid;
+use crate::refusal::invalid;
 
 /// What an update does to one operator.
 #[derive(Default)]

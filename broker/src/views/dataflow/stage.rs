@@ -22,13 +22,14 @@ use crate::{
     listings::unknown_type,
     network::Question,
     node::{Node, blocking},
+    refusal::{conflict, invalid},
     views::{
         View, announce, commands,
         input::Places,
         keep,
         ledger::{self, Ledger},
         names,
-        plan::{Plan, Recipe, invalid},
+        plan::{Plan, Recipe},
         turn::Results,
     },
 };
@@ -145,7 +146,7 @@ async fn begin(
         return Err(changed_meanwhile());
     }
     if !keepers.contains_key(name) {
-        return Err(conflict("a change to it has not been finished; put it again".into()));
+        return Err(conflict("a change to it has not been finished; put it again"));
     }
     if view.status.lock().state == State::Finished {
         return Err(finished());
@@ -264,9 +265,5 @@ fn columns(output: &EventType) -> String {
 }
 
 fn finished() -> Refusal {
-    conflict("it has finished, and its answer is final".into())
-}
-
-fn conflict(detail: String) -> Refusal {
-    Refusal::new(RefusalCode::Conflict, detail)
+    conflict("it has finished, and its answer is final")
 }
