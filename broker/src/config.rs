@@ -17,7 +17,7 @@ const MAX_BODY_BYTES: usize = 64 << 20;
 #[non_exhaustive]
 pub struct Config {
     /// The folder of its data, which is made if need be.
-    pub data: PathBuf,
+    pub(crate) data: PathBuf,
     /// Where it listens; by default `127.0.0.1:8433`.
     pub listen: SocketAddr,
     /// Its name, which is also the source of anonymous publishes. By default the one that the folder had last, or a

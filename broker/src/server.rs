@@ -87,11 +87,6 @@ impl Broker {
         })
     }
 
-    /// Its name.
-    pub fn name(&self) -> &str {
-        &self.node.folder.name
-    }
-
     /// Adds the backlog of a database that this process drains to the broker's metrics.
     pub fn watch(&self, database: tidings_pg_adapter::Database) {
         self.node.outboxes.watch(database);

@@ -65,11 +65,6 @@ impl<T> Event<T> {
         self.borrowed().write_json(numbers, out);
     }
 
-    /// Appends it to `out` as a `<hermes>` document on one line.
-    pub fn write_xml(&self, out: &mut Vec<u8>) {
-        self.borrowed().write_xml(out);
-    }
-
     pub(crate) fn read_as<U: DeserializeOwned>(self) -> Result<Event<U>, Error> {
         Event::read(&self.source, self.borrowed(), &self.json)
     }

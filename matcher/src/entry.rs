@@ -38,7 +38,7 @@ struct Gate {
 
 impl Entry {
     /// The entry for the bucket at the end of `path`.
-    pub fn new(filter: u32, start: u32, path: &Path<'_>) -> Self {
+    pub(crate) fn new(filter: u32, start: u32, path: &Path<'_>) -> Self {
         let form = &path.forms[filter];
         let (mut complete, mut lists) = (true, false);
         let mut best = [(u8::MAX, NO_SUBJECT, Gate::OPEN); GATES];
@@ -72,17 +72,17 @@ impl Entry {
         Self { filter, start_and_flags: start << FLAG_BITS | flags, subjects, gates }
     }
 
-    pub fn start(&self) -> u32 {
+    pub(crate) fn start(&self) -> u32 {
         self.start_and_flags >> FLAG_BITS
     }
 
     /// Tells it from every other entry of its bucket.
-    pub fn id(&self) -> (u32, u32) {
+    pub(crate) fn id(&self) -> (u32, u32) {
         (self.filter, self.start())
     }
 
     /// The subjects of its ranges that have an end, if the gates say all that is not settled.
-    pub fn plain_ranges(&self) -> Option<[Option<u32>; GATES]> {
+    pub(crate) fn plain_ranges(&self) -> Option<[Option<u32>; GATES]> {
         let subject =
             |place: usize| (self.gates[place].span() != (LEAST, GREATEST)).then(|| self.subjects[place].into());
         (self.start_and_flags & PLAIN != 0).then(|| std::array::from_fn(subject))
@@ -90,7 +90,7 @@ impl Entry {
 
     /// A range that holds every key of `subject` for which the conjunction holds.
     #[inline]
-    pub fn span<'a>(&self, subject: u32, path: &Path<'a>) -> Span<'a> {
+    pub(crate) fn span<'a>(&self, subject: u32, path: &Path<'a>) -> Span<'a> {
         match self.subjects.iter().position(|&own| u32::from(own) == subject) {
             Some(place) if self.start_and_flags & PLAIN != 0 => self.gates[place].span(),
             _ => path.constraint(self, subject).span(),

@@ -54,7 +54,7 @@ pub(crate) struct Constraint<'a> {
 
 impl Form {
     /// Each constraint counts as a use of its subject until [`Form::release`].
-    pub fn new(filter: BoundFilter, subjects: &mut Subjects) -> Self {
+    pub(crate) fn new(filter: BoundFilter, subjects: &mut Subjects) -> Self {
         let normal = filter.normal_form();
         let ids: SmallVec<[_; 8]> = normal.subjects.into_iter().map(|subject| subjects.all.add(subject).0).collect();
         let size = |constraint: &reason::Constraint| 1 + constraint.set.keys.len();
@@ -96,19 +96,19 @@ impl Form {
         Self { words: words.into(), extra }
     }
 
-    pub fn release(self, subjects: &mut Subjects) {
+    pub(crate) fn release(self, subjects: &mut Subjects) {
         for constraint in self.starts().flat_map(|start| self.constraints(start)) {
             subjects.all.release(constraint.subject);
         }
         subjects.fit();
     }
 
-    pub fn residual(&self) -> Option<&BoundFilter> {
+    pub(crate) fn residual(&self) -> Option<&BoundFilter> {
         self.extra.as_ref()?.residual.as_deref()
     }
 
     /// Where each conjunction starts.
-    pub fn starts(&self) -> impl Iterator<Item = u32> {
+    pub(crate) fn starts(&self) -> impl Iterator<Item = u32> {
         let (mut next, mut starts) = (0, true);
         std::iter::from_fn(move || {
             loop {
@@ -121,7 +121,7 @@ impl Form {
         })
     }
 
-    pub fn constraints(&self, start: u32) -> impl Iterator<Item = Constraint<'_>> + Clone {
+    pub(crate) fn constraints(&self, start: u32) -> impl Iterator<Item = Constraint<'_>> + Clone {
         let mut next = Some(start as usize).filter(|&start| self.words[start] & VOID == 0);
         std::iter::from_fn(move || {
             let (header, first_word) = (self.words[next?], next? + 1);
@@ -142,7 +142,7 @@ impl Form {
     }
 
     /// What [`BoundFilter::matches`] gives.
-    pub fn matches(&self, readings: &mut Readings<'_, '_>) -> Result<bool, EvalError> {
+    pub(crate) fn matches(&self, readings: &mut Readings<'_, '_>) -> Result<bool, EvalError> {
         let mut outcome = Ok(false);
         for start in self.starts() {
             let mut failure = None;
@@ -167,7 +167,7 @@ impl Form {
 
 impl<'a> Constraint<'a> {
     #[inline]
-    pub fn key(&self, place: usize) -> KeyRef<'a> {
+    pub(crate) fn key(&self, place: usize) -> KeyRef<'a> {
         let word = self.first_word + place;
         let tail = match &self.form.extra {
             Some(extra) if !extra.ends.is_empty() => {
@@ -179,17 +179,17 @@ impl<'a> Constraint<'a> {
     }
 
     /// How many values a list holds.
-    pub fn count(&self) -> usize {
+    pub(crate) fn count(&self) -> usize {
         self.heads.len() + usize::from(self.null)
     }
 
     /// The values that a list holds.
-    pub fn members(self) -> impl Iterator<Item = Option<KeyRef<'a>>> {
+    pub(crate) fn members(self) -> impl Iterator<Item = Option<KeyRef<'a>>> {
         (0..self.heads.len()).map(move |place| Some(self.key(place))).chain(self.null.then_some(None))
     }
 
     /// A range outside of which the constraint holds for no key.
-    pub fn span(&self) -> Span<'a> {
+    pub(crate) fn span(&self) -> Span<'a> {
         let Some(last) = self.heads.len().checked_sub(1) else { return (LEAST, LEAST) };
         let end = if self.listed || last % 2 == 1 { self.key(last) } else { GREATEST };
         (self.key(0).min(GREATEST), end.min(GREATEST))

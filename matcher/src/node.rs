@@ -81,17 +81,17 @@ pub(crate) struct Found {
 
 impl Node {
     /// A node of entries that were made for the end of `path`.
-    pub fn of(bucket: Vec<Entry>, path: &mut Path<'_>) -> Self {
+    pub(crate) fn of(bucket: Vec<Entry>, path: &mut Path<'_>) -> Self {
         let mut node = Self { bucket, branches: Vec::new() };
         node.divide(path);
         node
     }
 
-    pub fn is_empty(&self) -> bool {
+    pub(crate) fn is_empty(&self) -> bool {
         self.bucket.is_empty() && self.branches.is_empty()
     }
 
-    pub fn insert(&mut self, entry: Entry, path: &mut Path<'_>) {
+    pub(crate) fn insert(&mut self, entry: Entry, path: &mut Path<'_>) {
         match self.branch_for(&entry, path).map(|place| &mut self.branches[place].children) {
             Some(Children::Points(points)) => points.insert(entry, path),
             Some(Children::Ranges(ranges)) => ranges.insert(entry, path),
@@ -103,7 +103,7 @@ impl Node {
         }
     }
 
-    pub fn remove(&mut self, entry: Entry, path: &mut Path<'_>) {
+    pub(crate) fn remove(&mut self, entry: Entry, path: &mut Path<'_>) {
         let Some(place) = self.branch_for(&entry, path) else {
             self.bucket.retain(|other| other.id() != entry.id());
             return trim(&mut self.bucket);
@@ -119,7 +119,7 @@ impl Node {
     }
 
     /// Finds every entry whose conjunction is wanted. `sure` is false if a subject failed on the way here.
-    pub fn search(&self, search: &mut Search<'_, '_>, sure: bool) {
+    pub(crate) fn search(&self, search: &mut Search<'_, '_>, sure: bool) {
         search.steps += (self.bucket.len() + self.branches.len()) as u64;
         entry::test(&self.bucket, search, sure);
         for branch in &self.branches {
@@ -131,7 +131,7 @@ impl Node {
     }
 
     /// Moves out the entries of a node that is under a branch of ranges.
-    pub fn drain_into(self, entries: &mut Vec<Entry>) {
+    pub(crate) fn drain_into(self, entries: &mut Vec<Entry>) {
         entries.extend(self.bucket);
         for branch in self.branches {
             match branch.children {
@@ -190,15 +190,15 @@ impl Node {
 }
 
 impl<'a> Path<'a> {
-    pub fn new(forms: &'a Shared<Form>, hasher: &'a RandomState, branches: &'a mut u64) -> Self {
+    pub(crate) fn new(forms: &'a Shared<Form>, hasher: &'a RandomState, branches: &'a mut u64) -> Self {
         Self { forms, hasher, settled: SmallVec::new(), ranged: SmallVec::new(), branches }
     }
 
-    pub fn has_settled(&self, subject: u32) -> bool {
+    pub(crate) fn has_settled(&self, subject: u32) -> bool {
         self.settled.contains(&subject)
     }
 
-    pub fn constraint(&self, entry: &Entry, subject: u32) -> Constraint<'a> {
+    pub(crate) fn constraint(&self, entry: &Entry, subject: u32) -> Constraint<'a> {
         let mut constraints = self.forms[entry.filter].constraints(entry.start());
         constraints.find(|constraint| constraint.subject == subject).expect("the entry offered this subject")
     }

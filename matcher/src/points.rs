@@ -22,14 +22,14 @@ pub(crate) struct Points {
 type Child = (Option<Key>, Node);
 
 impl Points {
-    pub fn of(subject: u32, entries: Vec<Entry>, path: &mut Path<'_>) -> Self {
+    pub(crate) fn of(subject: u32, entries: Vec<Entry>, path: &mut Path<'_>) -> Self {
         let elements = path.constraint(&entries[0], subject).elements;
         let mut points = Self { subject, elements, children: Table::default() };
         entries.into_iter().for_each(|entry| points.insert(entry, path));
         points
     }
 
-    pub fn insert(&mut self, entry: Entry, path: &mut Path<'_>) {
+    pub(crate) fn insert(&mut self, entry: Entry, path: &mut Path<'_>) {
         path.settled.push(self.subject);
         let entry = Entry::new(entry.filter, entry.start(), path);
         for key in path.constraint(&entry, self.subject).members() {
@@ -43,7 +43,7 @@ impl Points {
     }
 
     /// Returns whether that leaves it empty.
-    pub fn remove(&mut self, entry: Entry, path: &mut Path<'_>) -> bool {
+    pub(crate) fn remove(&mut self, entry: Entry, path: &mut Path<'_>) -> bool {
         path.settled.push(self.subject);
         for key in path.constraint(&entry, self.subject).members() {
             let hash = hash(path.hasher, key);
@@ -57,7 +57,7 @@ impl Points {
         self.children.len() == 0
     }
 
-    pub fn search(&self, search: &mut Search<'_, '_>, sure: bool) {
+    pub(crate) fn search(&self, search: &mut Search<'_, '_>, sure: bool) {
         let child = |hasher, key: Option<&Key>| {
             let key = key.map(borrowed);
             self.children.get(hash(hasher, key), is(key)).map(|(_, child)| child)

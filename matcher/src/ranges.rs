@@ -56,7 +56,7 @@ struct Part {
 }
 
 impl Ranges {
-    pub fn of(subject: Option<u32>, entries: Vec<Entry>, path: &mut Path<'_>) -> Self {
+    pub(crate) fn of(subject: Option<u32>, entries: Vec<Entry>, path: &mut Path<'_>) -> Self {
         let sample = entries.iter().step_by(entries.len().div_ceil(24));
         let end = subject.map_or(End::Low, |subject| best_end(sample.map(|entry| entry.span(subject, path))).0);
         let count = (1..).find(|&count| entries.len() <= count * part_capacity(count) * 3 / 4).unwrap_or(1);
@@ -66,7 +66,7 @@ impl Ranges {
         ranges
     }
 
-    pub fn insert(&mut self, entry: Entry, path: &mut Path<'_>) {
+    pub(crate) fn insert(&mut self, entry: Entry, path: &mut Path<'_>) {
         let span = self.order.span(&entry, path);
         let place = self.place(span, &entry);
         if self.parts[place].size >= part_capacity(self.parts.len()) {
@@ -88,7 +88,7 @@ impl Ranges {
     }
 
     /// Returns whether that leaves it empty.
-    pub fn remove(&mut self, entry: Entry, path: &mut Path<'_>) -> bool {
+    pub(crate) fn remove(&mut self, entry: Entry, path: &mut Path<'_>) -> bool {
         let mut place = self.place(self.order.span(&entry, path), &entry);
         let (capacity, part) = (part_capacity(self.parts.len()), &mut self.parts[place]);
         path.ranged.push(self.order.subject);
@@ -112,7 +112,7 @@ impl Ranges {
         self.parts.is_empty()
     }
 
-    pub fn search(&self, search: &mut Search<'_, '_>, sure: bool) {
+    pub(crate) fn search(&self, search: &mut Search<'_, '_>, sure: bool) {
         search.steps += self.parts.len() as u64;
         // A failure is for the entries to report: their ranges are still among what they test.
         let (subject, head) = match self.order.subject.map(|subject| (subject, search.readings.get(subject))) {
@@ -134,7 +134,7 @@ impl Ranges {
         }
     }
 
-    pub fn drain_into(self, entries: &mut Vec<Entry>) {
+    pub(crate) fn drain_into(self, entries: &mut Vec<Entry>) {
         self.parts.into_iter().for_each(|part| part.node.drain_into(entries));
     }
 

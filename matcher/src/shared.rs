@@ -23,21 +23,21 @@ impl<T> Default for Shared<T> {
 }
 
 impl<T: Eq + Hash> Shared<T> {
-    pub fn len(&self) -> usize {
+    pub(crate) fn len(&self) -> usize {
         self.ids.len()
     }
 
     /// One more than the greatest id in use.
-    pub fn end(&self) -> usize {
+    pub(crate) fn end(&self) -> usize {
         self.slots.len()
     }
 
-    pub fn uses(&self, id: u32) -> usize {
+    pub(crate) fn uses(&self, id: u32) -> usize {
         self.slots.get(id as usize).and_then(Option::as_ref).map_or(0, |(_, uses)| *uses)
     }
 
     /// Counts one use of `value`, and gives it back if an equal one was there.
-    pub fn add(&mut self, value: T) -> (u32, Option<T>) {
+    pub(crate) fn add(&mut self, value: T) -> (u32, Option<T>) {
         let hash = self.hasher.hash_one(&value) as u32;
         if let Some(&id) = self.ids.get(hash, |&id| self[id] == value) {
             self.retain(id);
@@ -53,14 +53,14 @@ impl<T: Eq + Hash> Shared<T> {
     }
 
     /// Counts one more use.
-    pub fn retain(&mut self, id: u32) {
+    pub(crate) fn retain(&mut self, id: u32) {
         if let Some((_, uses)) = &mut self.slots[id as usize] {
             *uses += 1;
         }
     }
 
     /// Ends one use, and gives the value if that was its last.
-    pub fn release(&mut self, id: u32) -> Option<T> {
+    pub(crate) fn release(&mut self, id: u32) -> Option<T> {
         let (value, _) = self.slots.get_mut(id as usize)?.take_if(|(_, uses)| {
             *uses -= 1;
             *uses == 0

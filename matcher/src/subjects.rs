@@ -30,13 +30,13 @@ pub(crate) struct Readings<'a, 'row> {
 }
 
 impl Subjects {
-    pub fn read<'a, 'row>(&'a mut self, row: &'a Row<'row>) -> Readings<'a, 'row> {
+    pub(crate) fn read<'a, 'row>(&'a mut self, row: &'a Row<'row>) -> Readings<'a, 'row> {
         self.event += 1;
         Readings { subjects: &self.all, latest: &mut self.latest, elements: BTreeMap::new(), event: self.event, row }
     }
 
     /// Follows a change in `all`.
-    pub fn fit(&mut self) {
+    pub(crate) fn fit(&mut self) {
         self.latest.resize(self.all.end(), (0, Ok(None)));
         trim(&mut self.latest);
     }
@@ -44,7 +44,7 @@ impl Subjects {
 
 impl Readings<'_, '_> {
     #[inline]
-    pub fn get(&mut self, subject: u32) -> &Reading {
+    pub(crate) fn get(&mut self, subject: u32) -> &Reading {
         if self.latest[subject as usize].0 != self.event {
             self.evaluate(subject);
         }
@@ -52,7 +52,7 @@ impl Readings<'_, '_> {
     }
 
     /// The keys of an array's elements, or `None` if it fails.
-    pub fn elements(&mut self, subject: u32) -> Option<Rc<[Key]>> {
+    pub(crate) fn elements(&mut self, subject: u32) -> Option<Rc<[Key]>> {
         let read = || self.subjects[subject].read_elements(self.row).ok().map(Rc::from);
         self.elements.entry(subject).or_insert_with(read).clone()
     }

@@ -19,26 +19,26 @@ impl<T> Default for Table<T> {
 }
 
 impl<T> Table<T> {
-    pub fn len(&self) -> usize {
+    pub(crate) fn len(&self) -> usize {
         self.len
     }
 
-    pub fn iter(&self) -> impl Iterator<Item = &T> {
+    pub(crate) fn iter(&self) -> impl Iterator<Item = &T> {
         self.shards.iter().flatten().map(|(_, item)| item)
     }
 
-    pub fn get(&self, hash: u32, is: impl Fn(&T) -> bool) -> Option<&T> {
+    pub(crate) fn get(&self, hash: u32, is: impl Fn(&T) -> bool) -> Option<&T> {
         let found = self.shards[self.shard(hash)].find(spread(hash), |(own, item)| *own == hash && is(item));
         found.map(|(_, item)| item)
     }
 
-    pub fn get_mut(&mut self, hash: u32, is: impl Fn(&T) -> bool) -> Option<&mut T> {
+    pub(crate) fn get_mut(&mut self, hash: u32, is: impl Fn(&T) -> bool) -> Option<&mut T> {
         let shard = self.shard(hash);
         self.shards[shard].find_mut(spread(hash), |(own, item)| *own == hash && is(item)).map(|(_, item)| item)
     }
 
     /// Adds an item that it does not have.
-    pub fn insert(&mut self, hash: u32, item: T) {
+    pub(crate) fn insert(&mut self, hash: u32, item: T) {
         self.place(hash, item);
         self.len += 1;
         if self.len >= SHARD_AT && self.shards.len() == 1 {
@@ -46,7 +46,7 @@ impl<T> Table<T> {
         }
     }
 
-    pub fn remove(&mut self, hash: u32, is: impl Fn(&T) -> bool) {
+    pub(crate) fn remove(&mut self, hash: u32, is: impl Fn(&T) -> bool) {
         let shard = self.shard(hash);
         let shard = &mut self.shards[shard];
         let Ok(found) = shard.find_entry(spread(hash), |(own, item)| *own == hash && is(item)) else { return };

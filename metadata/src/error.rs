@@ -14,22 +14,11 @@ pub struct Error {
 
 #[derive(Clone, Copy, Debug)]
 struct Place {
-    offset: usize,
     line: usize,
     column: usize,
 }
 
 impl Error {
-    /// What is wrong, without the place.
-    pub fn cause(&self) -> &str {
-        &self.cause
-    }
-
-    /// How many bytes of the text precede the fault. A selection's text is its prologue and then its `SELECT`.
-    pub fn offset(&self) -> Option<usize> {
-        self.place.map(|place| place.offset)
-    }
-
     pub(crate) fn new(cause: impl Into<String>) -> Self {
         Self { cause: cause.into(), place: None }
     }
@@ -38,13 +27,13 @@ impl Error {
         let before = &text[..text.floor_char_boundary(offset)];
         let line = before.matches('\n').count() + 1;
         let column = before.chars().rev().take_while(|&c| c != '\n').count() + 1;
-        Self { cause: cause.into(), place: Some(Place { offset: before.len(), line, column }) }
+        Self { cause: cause.into(), place: Some(Place { line, column }) }
     }
 }
 
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        if let Some(Place { line, column, .. }) = self.place {
+        if let Some(Place { line, column }) = self.place {
             write!(f, "line {line}, column {column}: ")?;
         }
         f.write_str(&self.cause)

@@ -79,7 +79,7 @@ impl Graph {
     }
 
     /// The triples of a part.
-    pub fn part(&self, part: &Part) -> Vec<Triple> {
+    pub(crate) fn part(&self, part: &Part) -> Vec<Triple> {
         self.parts.get(part).into_iter().flat_map(|facts| facts.iter()).filter_map(triple_of).collect()
     }
 

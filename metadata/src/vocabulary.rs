@@ -6,25 +6,25 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_perc
 /// What the prefix `t:` stands for.
 pub const NAMESPACE: &str = "urn:tidings:";
 /// The class of sources.
-pub const SOURCE: NamedNodeRef<'_> = NamedNodeRef::new_unchecked("urn:tidings:Source");
+pub(crate) const SOURCE: NamedNodeRef<'_> = NamedNodeRef::new_unchecked("urn:tidings:Source");
 /// The class of the sources that views and documents write to.
 pub const DERIVED: NamedNodeRef<'_> = NamedNodeRef::new_unchecked("urn:tidings:DerivedSource");
 /// The class of event types.
-pub const TYPE: NamedNodeRef<'_> = NamedNodeRef::new_unchecked("urn:tidings:Type");
+pub(crate) const TYPE: NamedNodeRef<'_> = NamedNodeRef::new_unchecked("urn:tidings:Type");
 /// The name of a source, a type or an attribute.
 pub const NAME: NamedNodeRef<'_> = NamedNodeRef::new_unchecked("urn:tidings:name");
 /// From a source to a type of its events.
-pub const PUBLISHES: NamedNodeRef<'_> = NamedNodeRef::new_unchecked("urn:tidings:publishes");
+pub(crate) const PUBLISHES: NamedNodeRef<'_> = NamedNodeRef::new_unchecked("urn:tidings:publishes");
 /// From a source or a type to one of its attributes.
-pub const ATTRIBUTE: NamedNodeRef<'_> = NamedNodeRef::new_unchecked("urn:tidings:attribute");
+pub(crate) const ATTRIBUTE: NamedNodeRef<'_> = NamedNodeRef::new_unchecked("urn:tidings:attribute");
 /// An attribute's type in SQL, as text.
-pub const DATATYPE: NamedNodeRef<'_> = NamedNodeRef::new_unchecked("urn:tidings:datatype");
+pub(crate) const DATATYPE: NamedNodeRef<'_> = NamedNodeRef::new_unchecked("urn:tidings:datatype");
 /// From a type to an attribute of its key.
-pub const KEY: NamedNodeRef<'_> = NamedNodeRef::new_unchecked("urn:tidings:key");
+pub(crate) const KEY: NamedNodeRef<'_> = NamedNodeRef::new_unchecked("urn:tidings:key");
 /// From a type to its supertype.
-pub const EXTENDS: NamedNodeRef<'_> = NamedNodeRef::new_unchecked("urn:tidings:extends");
+pub(crate) const EXTENDS: NamedNodeRef<'_> = NamedNodeRef::new_unchecked("urn:tidings:extends");
 /// The function that gives the Euclidean distance between two points.
-pub const DISTANCE: NamedNodeRef<'_> = NamedNodeRef::new_unchecked("urn:tidings:distance");
+pub(crate) const DISTANCE: NamedNodeRef<'_> = NamedNodeRef::new_unchecked("urn:tidings:distance");
 
 /// The prefixes that need no declaration.
 pub(crate) const PREFIXES: [(&str, &str); 4] = [
@@ -51,7 +51,7 @@ pub fn source(name: &str) -> NamedNode {
 }
 
 /// The IRI of an attribute of a source's events.
-pub fn attribute(source_name: &str, name: &str) -> NamedNode {
+pub(crate) fn attribute(source_name: &str, name: &str) -> NamedNode {
     attribute_under(&source(source_name), name)
 }
 
@@ -71,7 +71,7 @@ pub fn source_name(iri: &str) -> Option<String> {
 }
 
 /// The source and the name of the attribute that has this IRI.
-pub fn attribute_name(iri: &str) -> Option<(String, String)> {
+pub(crate) fn attribute_name(iri: &str) -> Option<(String, String)> {
     let (source, name) = iri.split_once(ATTRIBUTES)?;
     Some((source_name(source)?, decode(name)?))
 }

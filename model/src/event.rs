@@ -210,7 +210,7 @@ pub(crate) mod tests {
     use super::*;
 
     /// An event of the source `shop` at sequence number 42.
-    pub fn event<'a>(event_type: &'a EventType, data: &'a str) -> EventRef<'a> {
+    pub(crate) fn event<'a>(event_type: &'a EventType, data: &'a str) -> EventRef<'a> {
         let position = Position { incarnation: Incarnation(7), sequence: 42 };
         let time = "2005-01-14T11:48:23.12Z".parse().unwrap();
         EventRef {

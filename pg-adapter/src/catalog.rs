@@ -28,7 +28,7 @@ pub(crate) struct Version {
 
 impl Catalog {
     /// Takes the store's list of versions, and has the broker offer just those that it advertises.
-    pub async fn update(&mut self, stored: Vec<StoredVersion>, claim: &Claim) -> Result<(), Error> {
+    pub(crate) async fn update(&mut self, stored: Vec<StoredVersion>, claim: &Claim) -> Result<(), Error> {
         let mut offers = Vec::new();
         for StoredVersion { id, type_name, definition, advertised, publishes } in stored {
             let version = self.versions.entry(id).or_insert_with(|| Version::parse(&type_name, &definition));
@@ -45,7 +45,7 @@ impl Catalog {
     }
 
     /// The version that a row names. If it is no longer advertised, the broker is given it first.
-    pub async fn version(&mut self, id: i32, claim: &Claim) -> Result<&Version, Error> {
+    pub(crate) async fn version(&mut self, id: i32, claim: &Claim) -> Result<&Version, Error> {
         let unknown = || format!("the event names version {id} of its type, which the database does not have");
         let version = self.versions.entry(id).or_insert_with(|| Version::stand_in(NAMELESS, unknown()));
         if !version.given {

@@ -47,7 +47,7 @@ pub(crate) struct Drain<'a> {
 
 impl<'a> Drain<'a> {
     /// A drain whose claim has begun at `place`.
-    pub fn new(outbox: &'a mut Outbox, claim: Claim, source: Source, place: Place) -> Self {
+    pub(crate) fn new(outbox: &'a mut Outbox, claim: Claim, source: Source, place: Place) -> Self {
         let seed = IdSeed::new(&source.name);
         Self {
             outbox,
@@ -63,7 +63,7 @@ impl<'a> Drain<'a> {
     }
 
     /// Drains until `stop` is cancelled or the source is renamed.
-    pub async fn run(mut self, grace: Duration, stop: &CancellationToken) -> Result<(), Error> {
+    pub(crate) async fn run(mut self, grace: Duration, stop: &CancellationToken) -> Result<(), Error> {
         let mut known_digest = None;
         let mut cleaned_at = Instant::now();
         while !stop.is_cancelled() {

@@ -25,7 +25,7 @@ pub(crate) struct Lease {
 
 impl Lease {
     /// A lease that is yet to be taken, and the outbox to drain under it.
-    pub async fn open(database: &Database) -> Result<(Self, Outbox), Error> {
+    pub(crate) async fn open(database: &Database) -> Result<(Self, Outbox), Error> {
         let (connection, second) = database.connect_session().await?;
         check_schema(&connection.client).await?;
         let (connection, has_term) = (Arc::new(connection), second.is_some());
@@ -43,7 +43,7 @@ impl Lease {
     }
 
     /// The process id of the session, if it now has the lock.
-    pub async fn try_take(&mut self) -> Result<Option<i32>, Error> {
+    pub(crate) async fn try_take(&mut self) -> Result<Option<i32>, Error> {
         self.renewed_at = Instant::now();
         let attempt = "SELECT CASE WHEN tidings._lock_source() THEN pg_catalog.pg_backend_pid() END";
         Ok(self.connection.client.query_typed_one(attempt, &[]).await?.try_get(0)?)
@@ -51,7 +51,7 @@ impl Lease {
 
     /// Does `work` for as long as the lease lasts. The term is checked before each step of it, so an adapter that wakes
     /// or is cut off stops without needing to hear from the server.
-    pub async fn hold(mut self, work: impl Future<Output = Result<(), Error>>) -> Result<(), Error> {
+    pub(crate) async fn hold(mut self, work: impl Future<Output = Result<(), Error>>) -> Result<(), Error> {
         if !self.has_term {
             return work.await;
         }

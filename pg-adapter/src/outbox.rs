@@ -81,7 +81,7 @@ pub(crate) struct StoredVersion {
 }
 
 impl Outbox {
-    pub async fn open(connection: Arc<Connection>) -> Result<Self, Error> {
+    pub(crate) async fn open(connection: Arc<Connection>) -> Result<Self, Error> {
         let client = &connection.client;
         client.batch_execute(SESSION).await?;
         let next_tick = client.prepare("SELECT * FROM tidings._next_tick($1, $2, make_interval(secs => $3))").await?;
@@ -90,32 +90,32 @@ impl Outbox {
     }
 
     /// Completes when the connection is lost.
-    pub fn closed(&self) -> WaitForCancellationFutureOwned {
+    pub(crate) fn closed(&self) -> WaitForCancellationFutureOwned {
         self.connection.closed.clone().cancelled_owned()
     }
 
     /// Ends what earlier adapters have left. `holder` is the process of the lease, which must be on this same server.
-    pub async fn take_over(&self, holder: i32) -> Result<(), Error> {
+    pub(crate) async fn take_over(&self, holder: i32) -> Result<(), Error> {
         let held = self.call("SELECT tidings._take_over($1::int)", &[holder.into()]).await?.try_get(0)?;
         if held { Ok(()) } else { Err(Error::LeaseLost) }
     }
 
     /// Refuses a copy whose original is in the same cluster.
-    pub async fn check_original(&self) -> Result<(), Error> {
+    pub(crate) async fn check_original(&self) -> Result<(), Error> {
         match self.call("SELECT tidings._copy_of()", &[]).await?.try_get(0)? {
             Some(original) => Err(Error::CopyOf { original }),
             None => Ok(()),
         }
     }
 
-    pub async fn settle_restore(&self) -> Result<(), Error> {
+    pub(crate) async fn settle_restore(&self) -> Result<(), Error> {
         match self.call("SELECT tidings._settle_restore()", &[]).await {
             Err(error) if is_locked(&error) => Err(Error::Unsettled),
             outcome => Ok(outcome.map(drop)?),
         }
     }
 
-    pub async fn source(&self) -> Result<Source, Error> {
+    pub(crate) async fn source(&self) -> Result<Source, Error> {
         let row = self.call("SELECT * FROM tidings._read_source()", &[]).await?;
         let begins_after = unsigned(&row, "begins_after")?;
         let parent = row.try_get::<_, Option<i64>>("parent")?;
@@ -128,30 +128,30 @@ impl Outbox {
     }
 
     /// Ends `incarnation` at the acknowledged position, and starts a new one there.
-    pub async fn fork(&self, incarnation: Incarnation) -> Result<(), Error> {
+    pub(crate) async fn fork(&self, incarnation: Incarnation) -> Result<(), Error> {
         self.call("SELECT tidings._fork($1)", &[incarnation.0.cast_signed()]).await?;
         Ok(())
     }
 
     /// Takes an epoch above `known` and above every earlier one. It is on disk when this returns.
-    pub async fn raise_epoch(&self, known: u64) -> Result<u64, Error> {
+    pub(crate) async fn raise_epoch(&self, known: u64) -> Result<u64, Error> {
         unsigned(&self.call("SELECT tidings._raise_epoch($1) AS epoch", &[signed(known)]).await?, "epoch")
     }
 
     /// A time by which the event before `place` had been sealed.
-    pub async fn sealed_at(&self, place: Place) -> Result<Timestamp, Error> {
+    pub(crate) async fn sealed_at(&self, place: Place) -> Result<Timestamp, Error> {
         let sql = "SELECT (extract(epoch FROM sealed_at) * 1000000)::bigint FROM tidings._locate($1)";
         Ok(Timestamp::from_micros(self.call(sql, &[signed(place.sequence)]).await?.try_get(0)?))
     }
 
     /// The place after the event numbered `sequence`, or the nearest that is kept.
-    pub async fn locate(&self, sequence: u64) -> Result<Place, Error> {
+    pub(crate) async fn locate(&self, sequence: u64) -> Result<Place, Error> {
         let row = self.call("SELECT * FROM tidings._locate($1)", &[signed(sequence)]).await?;
         let (sequence, mark) = (unsigned(&row, "sequence")?, Mark(unsigned(&row, "mark")?));
         Ok(Place { sequence, mark, after_tick: row.try_get("after_tick")? })
     }
 
-    pub async fn versions(&self) -> Result<Vec<StoredVersion>, Error> {
+    pub(crate) async fn versions(&self) -> Result<Vec<StoredVersion>, Error> {
         let rows = self.connection.client.query_typed("SELECT * FROM tidings._read_versions()", &[]).await?;
         let version = |row: &Row| {
             let (type_name, definition) = (row.try_get("type")?, row.try_get("definition")?);
@@ -163,7 +163,7 @@ impl Outbox {
 
     /// The catalog's digest, and the tick after tick `after`. There is no tick if nothing committed within `patience`.
     /// The wait ends early when the digest is not `known_digest`.
-    pub async fn next_tick(
+    pub(crate) async fn next_tick(
         &self,
         after: i64,
         known_digest: Option<i64>,
@@ -183,7 +183,7 @@ impl Outbox {
 
     /// Seals one chunk of a backfill in the tick after tick `after`. Gives how long to leave it before the next, or
     /// nothing if no backfill is left.
-    pub async fn advance_backfills(&self, after: i64) -> Result<Option<Duration>, Error> {
+    pub(crate) async fn advance_backfills(&self, after: i64) -> Result<Option<Duration>, Error> {
         let timeout = CHUNK_WITHIN.as_millis();
         // The statements of one query are one transaction.
         let sql = format!("SET LOCAL statement_timeout = {timeout}; SELECT tidings._advance_backfills({after})");
@@ -201,7 +201,11 @@ impl Outbox {
 
     /// The rows of a tick, less the first `skip`. They are read from the socket only as fast as they are taken.
     /// Call [`Self::end_read`] before anything else.
-    pub async fn read(&mut self, tick: Tick, skip: u64) -> Result<impl Stream<Item = Result<Row, Error>>, Error> {
+    pub(crate) async fn read(
+        &mut self,
+        tick: Tick,
+        skip: u64,
+    ) -> Result<impl Stream<Item = Result<Row, Error>>, Error> {
         self.reading = true;
         let client = &self.connection.client;
         let fetch = move || async move {
@@ -222,7 +226,7 @@ impl Outbox {
     }
 
     /// Gives up the snapshot and locks of a read, finished or not.
-    pub async fn end_read(&mut self) -> Result<(), Error> {
+    pub(crate) async fn end_read(&mut self) -> Result<(), Error> {
         if std::mem::take(&mut self.reading) {
             self.connection.client.batch_execute("COMMIT").await?;
         }
@@ -230,13 +234,13 @@ impl Outbox {
     }
 
     /// Records how far the broker is, and says whether it could.
-    pub async fn acknowledge(&self, position: Position) -> Result<bool, Error> {
+    pub(crate) async fn acknowledge(&self, position: Position) -> Result<bool, Error> {
         let arguments = [position.incarnation.0.cast_signed(), signed(position.sequence)];
         Ok(self.call("SELECT tidings._acknowledge($1, $2)", &arguments).await?.try_get(0)?)
     }
 
     /// Truncates what it can without waiting.
-    pub async fn clean(&self, grace: Duration) -> Result<(), Error> {
+    pub(crate) async fn clean(&self, grace: Duration) -> Result<(), Error> {
         // A century stands for any longer time, which PostgreSQL could not subtract from today.
         let millis = grace.min(Duration::from_hours(100 * 365 * 24)).as_millis() as i64;
         match self.call("SELECT tidings._clean($1 * interval '1 ms')", &[millis]).await {

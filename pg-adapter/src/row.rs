@@ -34,13 +34,13 @@ pub(crate) struct OutboxRow<'a> {
 pub(crate) struct IdSeed([u8; 16]);
 
 impl IdSeed {
-    pub fn new(source: &str) -> Self {
+    pub(crate) fn new(source: &str) -> Self {
         Self(half_digest(source.as_bytes()))
     }
 }
 
 impl<'a> OutboxRow<'a> {
-    pub fn new(row: &'a Row) -> Result<Self, Error> {
+    pub(crate) fn new(row: &'a Row) -> Result<Self, Error> {
         let at = row.try_get::<_, Word>(2)?.0.cast_signed();
         Ok(Self {
             xid: row.try_get::<_, Word>(0)?.0,
@@ -58,7 +58,7 @@ impl<'a> OutboxRow<'a> {
     }
 
     /// Appends the row's record to `out`. An event that cannot be carried becomes a fault, which keeps its position.
-    pub fn encode(&self, seed: IdSeed, sequence: u64, version: &Version, out: &mut Vec<u8>) {
+    pub(crate) fn encode(&self, seed: IdSeed, sequence: u64, version: &Version, out: &mut Vec<u8>) {
         let checked = version.unreadable.clone().map_or_else(|| self.checked_data(), Err);
         let (Ok(data) | Err(data)) = checked.as_ref().copied().map_err(String::as_str);
         let record = Record {

@@ -1,6 +1,5 @@
 //! Chooses a server's programs and settings, and creates its cluster.
 
-use std::path::PathBuf;
 use std::process::Stdio;
 
 use crate::error::cannot;
@@ -12,7 +11,6 @@ use crate::{Error, Postgres, ReservedPort, SUPERUSER, programs};
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct Builder {
-    bin_folder: Option<PathBuf>,
     host_authentication: String,
     settings: Vec<(String, String)>,
 }
@@ -20,13 +18,7 @@ pub struct Builder {
 impl Builder {
     /// The defaults.
     pub fn new() -> Self {
-        Self { bin_folder: None, host_authentication: "scram-sha-256".into(), settings: Vec::new() }
-    }
-
-    /// Takes the programs from this folder, instead of looking for them.
-    pub fn bin_folder(mut self, folder: impl Into<PathBuf>) -> Self {
-        self.bin_folder = Some(folder.into());
-        self
+        Self { host_authentication: "scram-sha-256".into(), settings: Vec::new() }
     }
 
     /// The `pg_hba.conf` method for connections over TCP; by default `scram-sha-256`.
@@ -43,7 +35,7 @@ impl Builder {
 
     /// Creates a cluster in a new temporary folder, starts it, and waits until it accepts connections.
     pub fn start(self) -> Result<Postgres, Error> {
-        let bin_folder = programs::find(self.bin_folder)?;
+        let bin_folder = programs::find(None)?;
         let port = ReservedPort::new().map_err(cannot("find a free port on 127.0.0.1"))?;
         let password = random_password()?;
         let mut folder = Folder::create()?;

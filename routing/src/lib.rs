@@ -16,5 +16,5 @@ pub mod router;
 pub mod select;
 mod step;
 
-pub use ring::{BrokerName, RENDEZVOUS_WIDTH, Ring};
+pub use ring::{BrokerName, Ring};
 pub use step::{Budget, Delivery, Held, Root, Signal, Step};

@@ -59,7 +59,7 @@ type Bound = Vec<BoundFilter>;
 
 impl Via {
     /// Its live stream.
-    pub fn root(&self) -> Root {
+    pub(crate) fn root(&self) -> Root {
         Root::Republisher(self.broker.clone(), self.name.clone())
     }
 }

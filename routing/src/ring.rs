@@ -11,7 +11,7 @@ use sha2::{Digest, Sha256};
 pub type BrokerName = tidings_model::SourceName;
 
 /// How many brokers hold what is known of one name.
-pub const RENDEZVOUS_WIDTH: usize = 3;
+pub(crate) const RENDEZVOUS_WIDTH: usize = 3;
 
 /// One broker's view of who is alive.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -66,7 +66,12 @@ impl Ring {
 
     /// The broker after `from` on the way to `home`; none if `home` is `from` or is not alive. Brokers to `avoid` are
     /// passed over, unless one is the home.
-    pub fn next_hop(&self, from: &str, home: &BrokerName, avoid: impl Fn(&BrokerName) -> bool) -> Option<BrokerName> {
+    pub(crate) fn next_hop(
+        &self,
+        from: &str,
+        home: &BrokerName,
+        avoid: impl Fn(&BrokerName) -> bool,
+    ) -> Option<BrokerName> {
         if *home == from || !self.contains(home) {
             return None;
         }

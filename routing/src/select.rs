@@ -89,7 +89,7 @@ impl<'a> Candidates<'a> {
 
 impl Candidate<'_> {
     /// Appends its record, or a fault in its place if the filter failed on it.
-    pub fn write(&self, failure: Option<&EvalError>, records: &mut Vec<u8>) {
+    pub(crate) fn write(&self, failure: Option<&EvalError>, records: &mut Vec<u8>) {
         let Some(error) = failure else { return records.extend_from_slice(self.encoded) };
         let why = format!("{FILTER_FAILED}{error}");
         Record { fault: true, data: why.as_bytes(), ..self.record }.encode(records);

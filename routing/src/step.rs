@@ -70,7 +70,7 @@ pub struct Held {
 
 impl Root {
     /// The broker that it is at.
-    pub fn broker(&self) -> &BrokerName {
+    pub(crate) fn broker(&self) -> &BrokerName {
         let (Self::Home(broker) | Self::Republisher(broker, _)) = self;
         broker
     }
@@ -93,7 +93,7 @@ impl Step {
 
 impl Budget {
     /// Counts `records`, unless they are the very ones that were held `last`.
-    pub fn hold(&self, last: &mut Option<Arc<Held>>, records: &Bytes) -> Arc<Held> {
+    pub(crate) fn hold(&self, last: &mut Option<Arc<Held>>, records: &Bytes) -> Arc<Held> {
         let same = last.take().filter(|last| std::ptr::eq(&*last.bytes, &**records));
         let new = || {
             self.0.fetch_add(records.len(), Ordering::Relaxed);

@@ -111,7 +111,7 @@ impl Disk {
 }
 
 impl Process {
-    pub fn new(identity: Identity, fanout: u32, seed: u64, now: Instant) -> Self {
+    pub(crate) fn new(identity: Identity, fanout: u32, seed: u64, now: Instant) -> Self {
         let (name, overlay) = (identity.name().clone(), Overlay::new(identity, fanout, seed));
         let router = Router::new(name.clone(), overlay.ring().clone(), Budget::default(), seed);
         let (subscriptions, registering, records, views, lookups, reads, reaches) = Default::default();
@@ -133,12 +133,12 @@ impl Process {
     }
 
     /// The live stream of its own logs.
-    pub fn home(&self) -> Root {
+    pub(crate) fn home(&self) -> Root {
         Root::Home(self.name.clone())
     }
 
     /// Brings the directory up to date with the disk.
-    pub fn register(&mut self, disk: &Disk, now: Instant, effects: &mut Vec<Effect>) {
+    pub(crate) fn register(&mut self, disk: &Disk, now: Instant, effects: &mut Vec<Effect>) {
         for type_name in TYPES {
             let logs = disk.logs.values().filter(|log| log.shapes.iter().any(|shape| shape.is_a(type_name)));
             let holdings: Vec<_> = logs.map(|log| log.holding.clone()).collect();
@@ -162,7 +162,7 @@ impl Process {
         }
     }
 
-    pub fn subscribe(&mut self, id: u64, interest: Interest, from: Start, until: Option<Until>, clock: Clock) {
+    pub(crate) fn subscribe(&mut self, id: u64, interest: Interest, from: Start, until: Option<Until>, clock: Clock) {
         let (now, type_name) = (clock.now, &interest.type_name);
         if !self.views.contains_key(type_name) {
             self.views.insert(type_name.clone(), View::default());
@@ -175,7 +175,7 @@ impl Process {
             .insert(id, Subscription { follower, plan: None, pause, interest, due: now, busy_until: now });
     }
 
-    pub fn unsubscribe(&mut self, id: u64) {
+    pub(crate) fn unsubscribe(&mut self, id: u64) {
         let Some(Subscription { follower, interest, .. }) = self.subscriptions.remove(&id) else { return };
         follower.wanted().for_each(|home| self.router.unwant(id, home));
         if self.subscriptions.values().all(|other| other.interest.type_name != interest.type_name) {
@@ -185,7 +185,7 @@ impl Process {
     }
 
     /// Does all that there is to do, and says when there will be more.
-    pub fn work(&mut self, disk: &mut Disk, clock: Clock, effects: &mut Vec<Effect>) -> Option<Instant> {
+    pub(crate) fn work(&mut self, disk: &mut Disk, clock: Clock, effects: &mut Vec<Effect>) -> Option<Instant> {
         let now = clock.now;
         if self.overlay.next_deadline().is_some_and(|deadline| deadline <= now) {
             self.overlay.tick(now);
@@ -295,7 +295,7 @@ impl Process {
     }
 
     /// Its own record merged with those in `view`.
-    pub fn listing(&mut self, type_name: &str, view: &View) -> Arc<Listing> {
+    pub(crate) fn listing(&mut self, type_name: &str, view: &View) -> Arc<Listing> {
         if let Some((.., listing)) =
             self.merged.as_ref().filter(|(name, old, _)| name == type_name && old.values == view.values)
         {

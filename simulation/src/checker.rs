@@ -59,7 +59,7 @@ pub(crate) struct Facts<'a> {
 }
 
 impl World {
-    pub fn add_subscriber(
+    pub(crate) fn add_subscriber(
         &mut self,
         type_name: &'static str,
         condition: Condition,
@@ -91,7 +91,7 @@ impl World {
     }
 
     /// Subscribes at a broker, from the subscriber's cursor if it has one.
-    pub fn attach(&mut self, id: usize, broker: usize) {
+    pub(crate) fn attach(&mut self, id: usize, broker: usize) {
         let (one, clock) = (&mut self.subscribers[id], self.clock);
         (one.broker, one.ready, one.subscribed, one.plans) = (Some(broker), false, clock.time_of_day(), None);
         one.unavailable.clear();
@@ -103,7 +103,7 @@ impl World {
         self.drive(broker, |process, _| process.subscribe(id as u64, interest, from, until, clock));
     }
 
-    pub fn detach(&mut self, id: usize) {
+    pub(crate) fn detach(&mut self, id: usize) {
         if let Some(broker) = self.subscribers[id].broker.take() {
             self.drive(broker, |process, _| process.unsubscribe(id as u64));
         }
@@ -112,7 +112,7 @@ impl World {
 
 impl Subscriber {
     /// Checks one thing that it is told, and names its kind.
-    pub fn hear(&mut self, told: Told, facts: &Facts<'_>) -> &'static str {
+    pub(crate) fn hear(&mut self, told: Told, facts: &Facts<'_>) -> &'static str {
         match told {
             Told::Planned(plan) => {
                 self.plans.get_or_insert_with(|| (plan.clone(), plan.clone())).1 = plan.clone();
@@ -155,18 +155,18 @@ impl Subscriber {
         }
     }
 
-    pub fn wants(&self, event: &Event) -> bool {
+    pub(crate) fn wants(&self, event: &Event) -> bool {
         self.condition.judge(self.type_name, event) != Verdict::Skip
     }
 
     /// Whether the source's predicate rules it out, as it does while the filter fits every version.
-    pub fn is_pruned(&self, source: &Source, all: &[Source]) -> bool {
+    pub(crate) fn is_pruned(&self, source: &Source, all: &[Source]) -> bool {
         let fits = all.iter().all(|source| !source.offered.contains(&Shape::OddOrder));
         fits && source.promises && self.condition.contradicts(&source.values)
     }
 
     /// The first event of a source that it should get and has not, with its time.
-    pub fn awaits(&self, source: &Source) -> Option<(Position, Timestamp)> {
+    pub(crate) fn awaits(&self, source: &Source) -> Option<(Position, Timestamp)> {
         let position = self.positions.get(&source.name);
         let mut ahead = source.after(position.copied().unwrap_or(BEGINNING));
         let owed = ahead.find(|(_, event, time)| self.wants(event) && (position.is_some() || *time > self.beginning()));

@@ -14,16 +14,16 @@ pub(crate) struct Clock {
 }
 
 impl Clock {
-    pub fn new() -> Self {
+    pub(crate) fn new() -> Self {
         let origin = Instant::now();
         Self { now: origin, origin }
     }
 
-    pub fn elapsed(self) -> Duration {
+    pub(crate) fn elapsed(self) -> Duration {
         self.now - self.origin
     }
 
-    pub fn time_of_day(self) -> Timestamp {
+    pub(crate) fn time_of_day(self) -> Timestamp {
         BEGINNING.plus(self.elapsed())
     }
 }

@@ -56,7 +56,7 @@ pub(crate) enum Verdict {
 }
 
 impl Shape {
-    pub fn version(self) -> &'static EventType {
+    pub(crate) fn version(self) -> &'static EventType {
         static VERSIONS: LazyLock<[EventType; 5]> = LazyLock::new(|| {
             let parse = |name, attributes| EventType::parse(name, attributes, &[]).unwrap();
             let order = parse("Order", "a int, b int");
@@ -72,7 +72,7 @@ impl Shape {
         &VERSIONS[self as usize]
     }
 
-    pub fn is_a(self, type_name: &str) -> bool {
+    pub(crate) fn is_a(self, type_name: &str) -> bool {
         match self {
             Self::Quote => type_name == "Quote",
             Self::Rush => type_name != "Quote",
@@ -82,7 +82,7 @@ impl Shape {
 }
 
 impl Event {
-    pub fn encode(&self, sequence: u64, out: &mut Vec<u8>) {
+    pub(crate) fn encode(&self, sequence: u64, out: &mut Vec<u8>) {
         let (whole, b) = (self.halves / 2, self.b);
         let data = match self.shape {
             _ if self.bulky => "!".repeat(1 << 20),
@@ -98,7 +98,7 @@ impl Event {
 
 impl Condition {
     /// Drawn from so few that they often cover each other.
-    pub fn random(rng: &mut Rng) -> Self {
+    pub(crate) fn random(rng: &mut Rng) -> Self {
         let (a, b) = (rng.u32(1..4), rng.u32(..4));
         match rng.u8(..16) {
             0 => Self::All,
@@ -111,7 +111,7 @@ impl Condition {
         }
     }
 
-    pub fn text(self) -> Option<String> {
+    pub(crate) fn text(self) -> Option<String> {
         Some(match self {
             Self::All => return None,
             Self::Above(a) => format!("a > {a}"),
@@ -123,7 +123,7 @@ impl Condition {
         })
     }
 
-    pub fn judge(self, type_name: &str, event: &Event) -> Verdict {
+    pub(crate) fn judge(self, type_name: &str, event: &Event) -> Verdict {
         let holds = match self {
             _ if !event.shape.is_a(type_name) => false,
             Self::Is(_) | Self::AboveAndIs(..) | Self::Quotient(_) if event.shape == Shape::OddOrder => {
@@ -143,7 +143,7 @@ impl Condition {
     }
 
     /// Whether it selects nothing of a source whose `b` is always among these.
-    pub fn contradicts(self, values: &Range<u32>) -> bool {
+    pub(crate) fn contradicts(self, values: &Range<u32>) -> bool {
         matches!(self, Self::Is(b) | Self::AboveAndIs(_, b) if !values.contains(&b))
     }
 }

@@ -87,7 +87,7 @@ pub(crate) fn pair(one: usize, other: usize) -> (usize, usize) {
 
 impl Links {
     /// Encodes a message, and counts it.
-    pub fn encode(&mut self, (from, to): (usize, usize), message: Message, payload: Bytes) -> BytesMut {
+    pub(crate) fn encode(&mut self, (from, to): (usize, usize), message: Message, payload: Bytes) -> BytesMut {
         let count = match message.tree().map(|tree| &tree.body) {
             Some(Body::Frame { item: Item::Events(batch), .. }) => {
                 if let Some(crossings) = &mut self.crossings {
@@ -110,7 +110,7 @@ impl Links {
     }
 
     /// When a message that is sent now arrives, unless it is lost.
-    pub fn arrival(&mut self, link: (usize, usize), now: Instant, rng: &mut Rng) -> Option<Instant> {
+    pub(crate) fn arrival(&mut self, link: (usize, usize), now: Instant, rng: &mut Rng) -> Option<Instant> {
         let mut time = now + Duration::from_micros(rng.u64(self.weather.delay_micros.clone()));
         if rng.f32() >= self.weather.disorder {
             let last = self.arrivals.entry(link).or_insert(time);

@@ -50,13 +50,13 @@ pub(crate) struct Interest {
 }
 
 impl Interest {
-    pub fn filter(&self) -> Option<Filter> {
+    pub(crate) fn filter(&self) -> Option<Filter> {
         self.filter.as_ref().map(|text| Filter::parse(text).unwrap())
     }
 }
 
 impl Stretch {
-    pub fn new(incarnation: Incarnation, parent: Option<Position>, start: u64, time: Timestamp) -> Self {
+    pub(crate) fn new(incarnation: Incarnation, parent: Option<Position>, start: u64, time: Timestamp) -> Self {
         Self { incarnation, parent, start, tip: tip(start, time), batches: Vec::new() }
     }
 
@@ -74,18 +74,24 @@ pub(crate) fn tip(sequence: u64, time: Timestamp) -> Tip {
 }
 
 impl Log {
-    pub fn current(&mut self) -> &mut Stretch {
+    pub(crate) fn current(&mut self) -> &mut Stretch {
         self.line.last_mut().unwrap()
     }
 
     /// When it got the event at `position`, if it still has it.
-    pub fn has_since(&self, position: Position) -> Option<Timestamp> {
+    pub(crate) fn has_since(&self, position: Position) -> Option<Timestamp> {
         let stretch = self.line.iter().find(|stretch| stretch.incarnation == position.incarnation)?;
         let batch = stretch.from(position.sequence - 1).first()?;
         (batch.after < position.sequence && batch.records.is_some()).then_some(batch.tip.time)
     }
 
-    pub fn answer(&self, read: &Read, interest: &Interest, versions: &Versions, now: Timestamp) -> (Found, Bytes) {
+    pub(crate) fn answer(
+        &self,
+        read: &Read,
+        interest: &Interest,
+        versions: &Versions,
+        now: Timestamp,
+    ) -> (Found, Bytes) {
         let current = self.line.last().unwrap();
         let (outcome, records) = match read.query {
             Query::After { position, seen } => self.after(position, seen, interest, versions, now),

@@ -45,7 +45,7 @@ pub(crate) struct Pump {
 }
 
 impl Kept {
-    pub fn new(id: u64, condition: Condition) -> Self {
+    pub(crate) fn new(id: u64, condition: Condition) -> Self {
         let name = format!("r{}", id - FIRST_ID).parse().unwrap();
         Self { name, condition, ready: false, accounts: BTreeMap::new(), chunks: BTreeMap::new() }
     }
@@ -64,7 +64,7 @@ impl Shelf for Kept {
 }
 
 impl Process {
-    pub fn start_pump(&mut self, id: u64, kept: &Kept, clock: Clock) {
+    pub(crate) fn start_pump(&mut self, id: u64, kept: &Kept, clock: Clock) {
         let ledger = Ledger::new(kept.condition.text(), kept.accounts.clone());
         let cursor: Cursor = ledger.cursor(TYPE);
         let interest = Interest { type_name: TYPE.into(), filter: kept.condition.text(), until: None };
@@ -73,7 +73,7 @@ impl Process {
             .insert(id, Pump { name: kept.name.clone(), ledger, steps: Vec::new(), outdated: true, storing: None });
     }
 
-    pub fn stop_pump(&mut self, id: u64) {
+    pub(crate) fn stop_pump(&mut self, id: u64) {
         self.unsubscribe(id);
         if let Some(pump) = self.pumps.remove(&id) {
             self.router.interrupt(&Root::Republisher(self.name.clone(), pump.name));
@@ -81,7 +81,7 @@ impl Process {
     }
 
     /// Has a republisher that has something to store look up its listing. False if there is none.
-    pub fn begin_storing(&mut self, clock: Clock) -> bool {
+    pub(crate) fn begin_storing(&mut self, clock: Clock) -> bool {
         let is_due = |pump: &&mut Pump| pump.storing.is_none() && (pump.outdated || !pump.steps.is_empty());
         let Some(pump) = self.pumps.values_mut().find(is_due) else { return false };
         let count = pump.steps.iter().position(Ledger::is_last).map_or(pump.steps.len(), |last| last + 1);
@@ -91,7 +91,13 @@ impl Process {
     }
 
     /// Stores the steps that waited for this lookup, and passes them on.
-    pub fn store(&mut self, (ticket, view): (Ticket, &View), disk: &mut Disk, clock: Clock, effects: &mut Vec<Effect>) {
+    pub(crate) fn store(
+        &mut self,
+        (ticket, view): (Ticket, &View),
+        disk: &mut Disk,
+        clock: Clock,
+        effects: &mut Vec<Effect>,
+    ) {
         let listing = self.listing(TYPE, view);
         let waited = |(_, pump): &(_, &mut Pump)| pump.storing.as_ref().is_some_and(|(own, _)| *own == ticket);
         let Some((id, pump)) = self.pumps.iter_mut().find(waited) else { return };
@@ -119,7 +125,7 @@ impl Process {
         }
     }
 
-    pub fn read_republisher(&self, disk: &Disk, read: &Read, interest: &Interest) -> Answer {
+    pub(crate) fn read_republisher(&self, disk: &Disk, read: &Read, interest: &Interest) -> Answer {
         let (id, pump) =
             self.pumps.iter().find(|(_, pump)| Some(&pump.name) == read.via.as_ref().map(|via| &via.name))?;
         let (wish, mut selector) = ((&*interest.type_name, interest.until), Selector::new(interest.filter()));

@@ -78,7 +78,7 @@ impl World {
     }
 
     /// Some brokers without logs stay away for good.
-    pub fn recover(&mut self) {
+    pub(crate) fn recover(&mut self) {
         self.heal();
         for place in 0..self.brokers.len() {
             let is_home = self.sources.iter().any(|source| source.home == place);
@@ -147,7 +147,7 @@ impl World {
     }
 
     /// The links between each event after `heads` and those who want it.
-    pub fn needed_crossings(&self, heads: &[u64]) -> BTreeSet<Crossing> {
+    pub(crate) fn needed_crossings(&self, heads: &[u64]) -> BTreeSet<Crossing> {
         let mut needed = BTreeSet::new();
         for (source, head) in self.sources.iter().zip(heads) {
             for (subscriber, broker) in self.subscribed() {
@@ -160,7 +160,7 @@ impl World {
         needed
     }
 
-    pub fn route(&self, from: usize, home: usize) -> Vec<usize> {
+    pub(crate) fn route(&self, from: usize, home: usize) -> Vec<usize> {
         let ring = self.brokers[from].process.as_ref().unwrap().overlay.ring();
         ring.route(&self.brokers[from].name, &self.brokers[home].name).iter().map(|name| self.place(name)).collect()
     }
@@ -183,7 +183,7 @@ impl World {
     }
 
     /// Goes on until there is no complaint.
-    pub fn wait_until(&mut self, limit: Duration, complaint: impl Fn(&Self) -> Option<String>) {
+    pub(crate) fn wait_until(&mut self, limit: Duration, complaint: impl Fn(&Self) -> Option<String>) {
         let deadline = self.clock.now + limit;
         while let Some(complaint) = complaint(self) {
             assert!(self.clock.now < deadline, "after {limit:?}, {complaint}");
@@ -202,7 +202,7 @@ impl World {
     }
 
     /// Somebody who has yet to catch up, leaving aside the sources of a dead home.
-    pub fn laggard(&self, dead: Option<usize>) -> Option<String> {
+    pub(crate) fn laggard(&self, dead: Option<usize>) -> Option<String> {
         let flowing = || self.sources.iter().filter(|source| Some(source.home) != dead);
         if let Some(source) = flowing().find(|source| !self.is_drained(source)) {
             return Some(format!("the outbox of {} is not drained", source.name));

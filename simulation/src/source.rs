@@ -38,7 +38,7 @@ pub(crate) struct History {
 }
 
 impl Source {
-    pub fn new(name: &str, kind: SourceKind, shapes: Vec<Shape>, values: Range<u32>, home: usize) -> Self {
+    pub(crate) fn new(name: &str, kind: SourceKind, shapes: Vec<Shape>, values: Range<u32>, home: usize) -> Self {
         Self {
             name: name.parse().unwrap(),
             kind,
@@ -54,25 +54,25 @@ impl Source {
         }
     }
 
-    pub fn current(&self) -> &History {
+    pub(crate) fn current(&self) -> &History {
         self.histories.last().unwrap()
     }
 
-    pub fn current_mut(&mut self) -> &mut History {
+    pub(crate) fn current_mut(&mut self) -> &mut History {
         self.histories.last_mut().unwrap()
     }
 
     /// Incarnations are numbered from 1, which the product does not know.
-    pub fn history(&self, incarnation: Incarnation) -> &History {
+    pub(crate) fn history(&self, incarnation: Incarnation) -> &History {
         &self.histories[incarnation.0 as usize - 1]
     }
 
-    pub fn predicate(&self) -> Option<String> {
+    pub(crate) fn predicate(&self) -> Option<String> {
         self.promises.then(|| format!("b >= {} AND b < {}", self.values.start, self.values.end))
     }
 
     /// Puts an event in the outbox. One in `faults` is a fault.
-    pub fn commit(&mut self, rng: &mut Rng, faults: Option<u32>) {
+    pub(crate) fn commit(&mut self, rng: &mut Rng, faults: Option<u32>) {
         let shape = self.shapes[rng.usize(..self.shapes.len())];
         let halves = if shape == Shape::WideOrder { rng.u32(..10) } else { 2 * rng.u32(..5) };
         let fault = !self.promises && faults.is_some_and(|one_in| rng.u32(..one_in) == 0);
@@ -80,13 +80,13 @@ impl Source {
         self.current_mut().events.push(event);
     }
 
-    pub fn alter(&mut self, shape: Shape) {
+    pub(crate) fn alter(&mut self, shape: Shape) {
         self.shapes[0] = shape;
         self.offered.push(shape);
     }
 
     /// It is restored to a moment at which it had numbered up to `sequence`.
-    pub fn fork(&mut self, sequence: u64) {
+    pub(crate) fn fork(&mut self, sequence: u64) {
         let old = self.current_mut();
         old.events.truncate(old.appended.len());
         let parent = Position { incarnation: old.incarnation, sequence };
@@ -95,7 +95,7 @@ impl Source {
     }
 
     /// The events that follow `from` and were never undone by a fork, with when each was first appended.
-    pub fn after(&self, from: Position) -> impl Iterator<Item = (Position, &Event, Timestamp)> {
+    pub(crate) fn after(&self, from: Position) -> impl Iterator<Item = (Position, &Event, Timestamp)> {
         let line = &self.histories[from.incarnation.0 as usize - 1..];
         line.iter().enumerate().flat_map(move |(place, history)| {
             let after = if place == 0 { from.sequence } else { history.start() };
@@ -115,25 +115,25 @@ impl History {
     }
 
     /// The sequence number before its first event.
-    pub fn start(&self) -> u64 {
+    pub(crate) fn start(&self) -> u64 {
         self.parent.map_or(0, |parent| parent.sequence)
     }
 
     /// The last sequence number that a broker has had.
-    pub fn head(&self) -> u64 {
+    pub(crate) fn head(&self) -> u64 {
         self.start() + self.appended.len() as u64
     }
 
     /// The last that it has given.
-    pub fn end(&self) -> u64 {
+    pub(crate) fn end(&self) -> u64 {
         self.start() + self.events.len() as u64
     }
 
-    pub fn event(&self, sequence: u64) -> &Event {
+    pub(crate) fn event(&self, sequence: u64) -> &Event {
         &self.events[(sequence - self.start() - 1) as usize]
     }
 
-    pub fn time(&self, sequence: u64) -> Timestamp {
+    pub(crate) fn time(&self, sequence: u64) -> Timestamp {
         self.appended[(sequence - self.start() - 1) as usize]
     }
 }

@@ -34,19 +34,19 @@ pub(crate) const TROUBLES: [Deed; 13] = [
 
 impl World {
     /// One of the brokers of which this holds, if there is any.
-    pub fn any_broker(&mut self, holds: impl Fn(&Self, usize) -> bool) -> Option<usize> {
+    pub(crate) fn any_broker(&mut self, holds: impl Fn(&Self, usize) -> bool) -> Option<usize> {
         let fit: Vec<_> = (0..self.brokers.len()).filter(|&place| holds(self, place)).collect();
         self.rng.choice(fit)
     }
 
     /// A broker serves clients once it has joined.
-    pub fn serves(&self, place: usize) -> bool {
+    pub(crate) fn serves(&self, place: usize) -> bool {
         let has_joined = || self.brokers[place].process.as_ref().unwrap().overlay.has_joined();
         self.is_awake(place) && (self.brokers.len() == 1 || has_joined())
     }
 
     /// Starts a broker that joins the first, and looks for the others too if it has run before.
-    pub fn boot(&mut self, place: usize) {
+    pub(crate) fn boot(&mut self, place: usize) {
         let restarts = self.start(place).run() > 1;
         self.note(if restarts { "restart" } else { "join" }, place);
         let others = self.brokers.iter().enumerate().filter(|(other, broker)| *other != place && broker.disk.runs > 0);
@@ -57,7 +57,7 @@ impl World {
         });
     }
 
-    pub fn subscribe(&mut self) {
+    pub(crate) fn subscribe(&mut self) {
         let (now, rng) = (self.clock.time_of_day(), &mut self.rng);
         let from = match rng.u8(..4) {
             0 => Start::Oldest,
@@ -74,7 +74,7 @@ impl World {
     }
 
     /// Those who have no broker look for one.
-    pub fn reconnect(&mut self) {
+    pub(crate) fn reconnect(&mut self) {
         for id in 0..self.subscribers.len() {
             if self.subscribers[id].broker.is_none()
                 && !self.subscribers[id].ended
@@ -85,7 +85,7 @@ impl World {
         }
     }
 
-    pub fn add_source(&mut self) {
+    pub(crate) fn add_source(&mut self) {
         let Some(home) = self.any_broker(Self::serves).filter(|_| self.sources.len() < 4) else { return };
         let mut shapes = vec![Shape::Order];
         shapes.extend([Shape::Rush, Shape::Quote].into_iter().filter(|_| self.rng.u8(..3) == 0));
@@ -100,7 +100,7 @@ impl World {
         self.sources.push(source);
     }
 
-    pub fn heal(&mut self) {
+    pub(crate) fn heal(&mut self) {
         self.links.cuts.clear();
         self.links.weather = Weather::default();
         self.note("healing", ());
@@ -124,7 +124,7 @@ impl World {
         self.subscribers[id].ended = true;
     }
 
-    pub fn move_subscriber(&mut self) {
+    pub(crate) fn move_subscriber(&mut self) {
         let Some((id, _)) = self.any_subscriber() else { return };
         self.note("moved subscriber", id);
         self.detach(id);
@@ -146,13 +146,13 @@ impl World {
         }
     }
 
-    pub fn bring_up(&mut self) {
+    pub(crate) fn bring_up(&mut self) {
         if let Some(place) = self.any_broker(|world, place| world.brokers[place].process.is_none()) {
             self.boot(place);
         }
     }
 
-    pub fn crash(&mut self) {
+    pub(crate) fn crash(&mut self) {
         let Some(place) = self.any_broker(Self::is_awake) else { return };
         self.note("crash", place);
         self.kill(place);
@@ -168,7 +168,7 @@ impl World {
         self.kill(place);
     }
 
-    pub fn freeze(&mut self) {
+    pub(crate) fn freeze(&mut self) {
         let Some(place) = self.any_broker(Self::is_awake) else { return };
         let span = millis(self.rng.u64(200..8000));
         self.note("freeze", (place, span));
@@ -182,13 +182,13 @@ impl World {
         self.note("partition", (one, other));
     }
 
-    pub fn cut(&mut self) {
+    pub(crate) fn cut(&mut self) {
         let Some(link) = self.rng.choice(&self.links.open).copied() else { return };
         self.links.cuts.insert(link, millis(self.rng.u64(1..3000)));
         self.note("cut", link);
     }
 
-    pub fn change_weather(&mut self) {
+    pub(crate) fn change_weather(&mut self) {
         let delay_micros = 200..[2000, 50_000, 400_000][self.rng.usize(..3)];
         let [loss, disorder] = [(); 2].map(|()| [0.0, 0.02, 0.2][self.rng.usize(..3)]);
         self.links.weather = Weather { delay_micros, loss, disorder };
@@ -196,7 +196,7 @@ impl World {
     }
 
     /// The new home is refilled from what the outbox still has.
-    pub fn move_database(&mut self) {
+    pub(crate) fn move_database(&mut self) {
         let Some(place) = self.any_source(|source| source.kind == SourceKind::Database) else { return };
         let Some(home) = self.any_broker(Self::serves) else { return };
         let source = &mut self.sources[place];
@@ -208,7 +208,7 @@ impl World {
         self.note("moved database", detail);
     }
 
-    pub fn fork(&mut self) {
+    pub(crate) fn fork(&mut self) {
         let Some(place) = self.any_source(|source| source.kind == SourceKind::Database) else { return };
         // A restored database forks from the last numbering that a broker has had.
         if self.is_drained(&self.sources[place]) {
@@ -220,7 +220,7 @@ impl World {
     }
 
     /// Retention takes the older batches of one broker. It is longer than that of any outbox.
-    pub fn expire(&mut self) {
+    pub(crate) fn expire(&mut self) {
         let Some(place) = self.any_broker(|world, place| !world.brokers[place].disk.logs.is_empty()) else { return };
         let before = self.clock.time_of_day().minus(millis(self.rng.u64(500..6000)));
         for source in &mut self.sources {
@@ -240,7 +240,7 @@ impl World {
         self.note("retention", (place, before));
     }
 
-    pub fn widen(&mut self) {
+    pub(crate) fn widen(&mut self) {
         if let Some(place) = self.any_source(|source| source.shapes[0] == Shape::Order) {
             self.sources[place].alter(Shape::WideOrder);
             self.note("widened type", place);

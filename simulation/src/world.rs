@@ -76,7 +76,7 @@ enum Input {
 
 impl World {
     /// No broker has started yet. A broker's URL is its name.
-    pub fn new(mut rng: Rng, brokers: usize, fanout: u32) -> Self {
+    pub(crate) fn new(mut rng: Rng, brokers: usize, fanout: u32) -> Self {
         let (clock, salt) = (Clock::new(), rng.u16(..));
         let broker = |place| Broker {
             name: format!("b{place}-{salt:04x}").parse().unwrap(),
@@ -105,11 +105,11 @@ impl World {
         }
     }
 
-    pub fn place(&self, broker: &BrokerName) -> usize {
+    pub(crate) fn place(&self, broker: &BrokerName) -> usize {
         self.places[broker]
     }
 
-    pub fn note(&mut self, what: &'static str, detail: impl fmt::Debug) {
+    pub(crate) fn note(&mut self, what: &'static str, detail: impl fmt::Debug) {
         *self.tally.entry(what).or_default() += 1;
         self.trace(format_args!("{what}: {detail:?}"));
     }
@@ -121,12 +121,12 @@ impl World {
     }
 
     /// Whether a broker is running and not frozen.
-    pub fn is_awake(&self, broker: usize) -> bool {
+    pub(crate) fn is_awake(&self, broker: usize) -> bool {
         self.brokers[broker].process.is_some() && self.brokers[broker].frozen_until <= self.clock.now
     }
 
     /// Starts a broker, as a network of one.
-    pub fn start(&mut self, place: usize) -> Identity {
+    pub(crate) fn start(&mut self, place: usize) -> Identity {
         let broker = &mut self.brokers[place];
         broker.disk.runs += 1;
         let identity = Identity::new(broker.name.clone(), &broker.name, broker.disk.runs);
@@ -137,7 +137,7 @@ impl World {
         identity
     }
 
-    pub fn kill(&mut self, place: usize) {
+    pub(crate) fn kill(&mut self, place: usize) {
         self.brokers[place].process = None;
         for other in 0..self.brokers.len() {
             if self.links.open.remove(&pair(place, other)) {
@@ -148,7 +148,7 @@ impl World {
     }
 
     /// Gives a running broker an input, and carries out all that follows.
-    pub fn drive(&mut self, place: usize, input: impl FnOnce(&mut Process, Instant)) {
+    pub(crate) fn drive(&mut self, place: usize, input: impl FnOnce(&mut Process, Instant)) {
         let Broker { disk, process: Some(process), alarm, .. } = &mut self.brokers[place] else { return };
         let mut effects = Vec::new();
         input(process, self.clock.now);
@@ -163,7 +163,7 @@ impl World {
     }
 
     /// Lets time pass.
-    pub fn pass(&mut self, span: Duration) {
+    pub(crate) fn pass(&mut self, span: Duration) {
         let end = self.clock.now + span;
         while let Some(next) = self.queue.first_entry().filter(|next| next.key().0 <= end) {
             let ((time, _), Happening { broker: place, run, input }) = next.remove_entry();
@@ -186,7 +186,7 @@ impl World {
     }
 
     /// Has a source send its home up to so many events from its outbox, if the home takes any.
-    pub fn feed(&mut self, source: usize, most: u64) {
+    pub(crate) fn feed(&mut self, source: usize, most: u64) {
         let place = self.sources[source].home;
         if !self.is_awake(place) {
             return;
@@ -212,7 +212,7 @@ impl World {
     }
 
     /// Whether a source's home has all that the source has numbered.
-    pub fn is_drained(&self, source: &Source) -> bool {
+    pub(crate) fn is_drained(&self, source: &Source) -> bool {
         self.brokers[source.home].disk.logs.get(&source.name).is_some_and(|log| {
             let (stretch, history) = (log.line.last().unwrap(), source.current());
             log.holding.epoch == source.epoch
@@ -228,7 +228,7 @@ impl World {
     }
 
     /// The same without telling the directory. Gives whether anything changed.
-    pub fn prepare_log(&mut self, source: usize) -> bool {
+    pub(crate) fn prepare_log(&mut self, source: usize) -> bool {
         let (source, time) = (&self.sources[source], self.clock.time_of_day());
         let (place, history) = (source.home, source.current());
         let Broker { disk, process, .. } = &mut self.brokers[place];
@@ -253,7 +253,7 @@ impl World {
     }
 
     /// Has a running broker bring the directory up to date with its disk.
-    pub fn register(&mut self, place: usize) {
+    pub(crate) fn register(&mut self, place: usize) {
         let Broker { disk, process: Some(process), .. } = &mut self.brokers[place] else { return };
         let mut effects = Vec::new();
         process.register(disk, self.clock.now, &mut effects);

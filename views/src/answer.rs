@@ -38,7 +38,7 @@ type Rows = BTreeMap<Box<str>, Box<str>>;
 type Span = std::ops::Range<usize>;
 
 impl Answer {
-    pub fn new(max_bytes: u64) -> Self {
+    pub(crate) fn new(max_bytes: u64) -> Self {
         let (index, hasher) = (HashTable::new(), RandomState::new());
         Self {
             changes: Vec::new(),
@@ -53,7 +53,7 @@ impl Answer {
     }
 
     /// A row comes (1) or goes (-1). One that has the identity of another comes only after that has gone.
-    pub fn change(&mut self, identity: &str, row: &str, sign: i64) -> Result<(), Error> {
+    pub(crate) fn change(&mut self, identity: &str, row: &str, sign: i64) -> Result<(), Error> {
         let hash = self.hasher.hash_one(identity);
         let found =
             self.index.find(hash, |&(at, own)| own == hash && self.text[self.changes[at].0.clone()] == *identity);
@@ -69,12 +69,12 @@ impl Answer {
         check_size(self.bytes(), self.max_bytes)
     }
 
-    pub fn has_changes(&self) -> bool {
+    pub(crate) fn has_changes(&self) -> bool {
         !self.changes.is_empty()
     }
 
     /// Gives out the changes as the query's operator says. A whole answer is not among them.
-    pub fn give_changes(&mut self, plan: &Plan, time: Timestamp, emit: Emit<'_>) {
+    pub(crate) fn give_changes(&mut self, plan: &Plan, time: Timestamp, emit: Emit<'_>) {
         let mut out = Writer { plan, time, emit, data: String::new() };
         if let Some(operator) = plan.operator {
             // Rows count by value: one that goes while an equal one comes is no change.
@@ -101,7 +101,7 @@ impl Answer {
     }
 
     /// Makes the changes to the answer that is held, and says whether there were any.
-    pub fn hold_changes(&mut self) -> bool {
+    pub(crate) fn hold_changes(&mut self) -> bool {
         let (mut held, mut bytes, mut changed) = (std::mem::take(&mut self.held), self.held_bytes, false);
         for (identity, _, new) in self.net() {
             let old = match new {
@@ -117,7 +117,7 @@ impl Answer {
         changed
     }
 
-    pub fn give_held(&self, plan: &Plan, time: Timestamp, emit: Emit<'_>) {
+    pub(crate) fn give_held(&self, plan: &Plan, time: Timestamp, emit: Emit<'_>) {
         let mut out = Writer { plan, time, emit, data: String::new() };
         if plan.operator != Some(Operator::Deleted) {
             self.held.iter().for_each(|(identity, row)| out.put(identity, row, Effect::Upsert));
@@ -125,7 +125,7 @@ impl Answer {
     }
 
     /// Gives the answer that is held for the first time, as the changes to any that was given before a rewrite.
-    pub fn give_first(&mut self, plan: &Plan, time: Timestamp, emit: Emit<'_>) -> Result<(), Error> {
+    pub(crate) fn give_first(&mut self, plan: &Plan, time: Timestamp, emit: Emit<'_>) -> Result<(), Error> {
         let given = std::mem::take(&mut self.given);
         if given.is_empty() || plan.operator == Some(Operator::Whole) {
             if given != self.held {
@@ -143,23 +143,23 @@ impl Answer {
     }
 
     /// Takes from `old` what its readers have: what it holds if that is `whole`, else what they had before it.
-    pub fn follow(&mut self, old: &mut Self, whole: bool) {
+    pub(crate) fn follow(&mut self, old: &mut Self, whole: bool) {
         self.given = std::mem::take(if whole { &mut old.held } else { &mut old.given });
     }
 
-    pub fn follows_another(&self) -> bool {
+    pub(crate) fn follows_another(&self) -> bool {
         !self.given.is_empty()
     }
 
-    pub fn forget_held(&mut self) {
+    pub(crate) fn forget_held(&mut self) {
         (self.held, self.held_bytes) = (BTreeMap::new(), 0);
     }
 
-    pub fn bytes(&self) -> usize {
+    pub(crate) fn bytes(&self) -> usize {
         self.held_bytes + self.text.len() + self.changes.len() * 96
     }
 
-    pub fn dump(&self, put: &mut dyn FnMut(Entry<'_>)) {
+    pub(crate) fn dump(&self, put: &mut dyn FnMut(Entry<'_>)) {
         for (kind, rows) in [(Kind::Held, &self.held), (Kind::Given, &self.given)] {
             for (identity, row) in rows {
                 put(Entry::new(kind, 0, &format!("{identity}{BETWEEN_FIELDS}{row}")));
@@ -167,7 +167,7 @@ impl Answer {
         }
     }
 
-    pub fn restore(&mut self, entry: Entry<'_>) -> Result<(), Error> {
+    pub(crate) fn restore(&mut self, entry: Entry<'_>) -> Result<(), Error> {
         let (identity, row) = entry.text.split_once(BETWEEN_FIELDS).ok_or_else(damaged)?;
         if entry.kind == Kind::Given {
             self.given.insert(identity.into(), row.into());

@@ -16,23 +16,23 @@ pub(crate) struct Clock {
 }
 
 impl Clock {
-    pub fn new(lateness: i64, timed: impl Iterator<Item = bool>) -> Self {
+    pub(crate) fn new(lateness: i64, timed: impl Iterator<Item = bool>) -> Self {
         Self { lateness, behind: timed.map(|timed| timed.then(HashMap::new)).collect(), newest: NEVER, newest_at: None }
     }
 
-    pub fn meet(&mut self, side: usize, source: &str) {
+    pub(crate) fn meet(&mut self, side: usize, source: &str) {
         if let Some(Some(sources)) = self.behind.get_mut(side) {
             sources.entry(source.into()).or_insert(NEVER);
         }
     }
 
-    pub fn caught_up(&mut self, side: usize) {
+    pub(crate) fn caught_up(&mut self, side: usize) {
         if let Some(sources) = self.behind.get_mut(side) {
             *sources = None;
         }
     }
 
-    pub fn see(&mut self, side: usize, source: &str, time: i64) {
+    pub(crate) fn see(&mut self, side: usize, source: &str, time: i64) {
         if time > self.newest {
             (self.newest, self.newest_at) = (time, None);
         }
@@ -46,7 +46,7 @@ impl Clock {
 
     /// While inputs catch up, the source that is furthest behind counts. After that the newest event does, and event time
     /// goes on from it at the pace of the time of day.
-    pub fn watermark(&mut self, now: i64) -> i64 {
+    pub(crate) fn watermark(&mut self, now: i64) -> i64 {
         if self.newest == NEVER {
             return NEVER;
         }
@@ -57,7 +57,7 @@ impl Clock {
     }
 
     /// The time of day at which the watermark reaches `time`, if no event comes.
-    pub fn reaches(&self, time: i64) -> Option<i64> {
+    pub(crate) fn reaches(&self, time: i64) -> Option<i64> {
         let due = time.saturating_add(self.lateness);
         let at = self.newest_at.filter(|_| self.behind.iter().all(Option::is_none))?;
         Some(at.saturating_add(due.saturating_sub(self.newest)).max(due))

@@ -64,7 +64,7 @@ impl Group {
 
 impl Groups {
     /// Counts a joined row in, or with a `sign` of -1 out.
-    pub fn add(
+    pub(crate) fn add(
         &mut self,
         plan: &Plan,
         grouping: &Grouping,
@@ -104,20 +104,20 @@ impl Groups {
     }
 
     /// Without `GROUP BY` there is one group, even of no rows. This says whether it is still to be made.
-    pub fn lacks_sole_group(&self, grouping: &Grouping) -> bool {
+    pub(crate) fn lacks_sole_group(&self, grouping: &Grouping) -> bool {
         grouping.keys.is_empty() && self.index.is_empty()
     }
 
-    pub fn make_sole_group(&mut self, grouping: &Grouping) -> Result<(), Error> {
+    pub(crate) fn make_sole_group(&mut self, grouping: &Grouping) -> Result<(), Error> {
         self.find_or_make(grouping, &mut String::new()).map(|(slot, _)| self.touch(slot))
     }
 
-    pub fn is_touched(&self) -> bool {
+    pub(crate) fn is_touched(&self) -> bool {
         !self.touched.is_empty()
     }
 
     /// Gives the answer the rows of the groups that have changed, and forgets those that are empty.
-    pub fn settle(&mut self, plan: &Plan, grouping: &Grouping, answer: &mut Answer) -> Result<(), Error> {
+    pub(crate) fn settle(&mut self, plan: &Plan, grouping: &Grouping, answer: &mut Answer) -> Result<(), Error> {
         for slot in std::mem::take(&mut self.touched) {
             let group = &mut self.groups[slot as usize];
             group.touched = false;
@@ -137,19 +137,19 @@ impl Groups {
     }
 
     /// Gives the answer the row of every group. None may be touched.
-    pub fn give_all(&mut self, plan: &Plan, grouping: &Grouping, answer: &mut Answer) -> Result<(), Error> {
+    pub(crate) fn give_all(&mut self, plan: &Plan, grouping: &Grouping, answer: &mut Answer) -> Result<(), Error> {
         let slots: Vec<_> = self.index.iter().map(|entry| entry.0).collect();
         slots.into_iter().try_for_each(|slot| self.give(plan, grouping, slot, 1, answer))
     }
 
-    pub fn bytes(&self) -> usize {
+    pub(crate) fn bytes(&self) -> usize {
         self.heap_bytes
             + self.groups.len() * size_of::<Group>()
             + self.index.len() * 16
             + self.values.len() * VALUE_BYTES
     }
 
-    pub fn dump(&self, put: &mut dyn FnMut(Entry<'_>)) {
+    pub(crate) fn dump(&self, put: &mut dyn FnMut(Entry<'_>)) {
         let (mut text, mut values) = (String::new(), self.values.iter().peekable());
         let is_sole = |group: &Group| self.index.len() == 1 && self.free.is_empty() && group.key.is_empty();
         for (slot, group) in (0..).zip(&self.groups).filter(|(_, group)| group.rows > 0 || is_sole(group)) {
@@ -167,7 +167,7 @@ impl Groups {
     }
 
     /// Takes in a dumped group, or a value of the one before.
-    pub fn restore(&mut self, grouping: &Grouping, entry: Entry<'_>) -> Result<(), Error> {
+    pub(crate) fn restore(&mut self, grouping: &Grouping, entry: Entry<'_>) -> Result<(), Error> {
         let fields = &mut entry.text.split(BETWEEN_FIELDS);
         if entry.kind == Kind::Value {
             let (place, text) = (number::<u16>(fields)?, fields.next().ok_or_else(damaged)?);

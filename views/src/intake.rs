@@ -44,7 +44,7 @@ enum Origin {
 
 impl Intake {
     /// Appends the row of `event`, or with `only_identity` no more than that. Without a `serial`, its identity is its key.
-    pub fn write_row(
+    pub(crate) fn write_row(
         &mut self,
         side: &Side,
         (event, variables): (&EventRef<'_>, &[Value]),

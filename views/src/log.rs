@@ -58,12 +58,12 @@ const KINDS: [Kind; 15] = {
 pub(crate) const BETWEEN_FIELDS: char = '\x01';
 
 impl<'a> Entry<'a> {
-    pub fn new(kind: Kind, number: i64, text: &'a str) -> Self {
+    pub(crate) fn new(kind: Kind, number: i64, text: &'a str) -> Self {
         Self { kind, side: 0, number, text }
     }
 
     /// Appends it to a piece, which may be empty.
-    pub fn write(self, piece: &mut Vec<u8>) {
+    pub(crate) fn write(self, piece: &mut Vec<u8>) {
         if piece.is_empty() && self.kind != Kind::Format {
             Entry::new(Kind::Format, VERSION, "").write(piece);
         }
@@ -74,7 +74,7 @@ impl<'a> Entry<'a> {
     }
 
     /// Takes the first entry off `piece`.
-    pub fn read(piece: &mut &'a [u8]) -> Result<Self, Error> {
+    pub(crate) fn read(piece: &mut &'a [u8]) -> Result<Self, Error> {
         let (header, rest) = piece.split_first_chunk::<HEADER_BYTES>().ok_or_else(damaged)?;
         let [kind, side, number @ .., a, b, c, d] = *header;
         let (text, rest) = rest.split_at_checked(u32::from_le_bytes([a, b, c, d]) as usize).ok_or_else(damaged)?;

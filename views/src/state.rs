@@ -41,7 +41,7 @@ struct Results {
 }
 
 impl State {
-    pub fn new(plan: &Plan, settings: &Settings) -> Self {
+    pub(crate) fn new(plan: &Plan, settings: &Settings) -> Self {
         let max_bytes = settings.max_state_bytes;
         let bounds = plan.bounds.iter().map(|_| "null".into()).collect();
         Self {
@@ -62,7 +62,7 @@ impl State {
         }
     }
 
-    pub fn apply(&mut self, plan: &Plan, entry: Entry<'_>, emit: Emit<'_>) -> Result<(), Error> {
+    pub(crate) fn apply(&mut self, plan: &Plan, entry: Entry<'_>, emit: Emit<'_>) -> Result<(), Error> {
         let Entry { kind, side, number: time, text } = entry;
         let Self { windows, tables, results, .. } = self;
         let window = windows.get_mut(side).ok_or_else(damaged)?;
@@ -93,14 +93,14 @@ impl State {
         if is_by_instant(plan) { self.flush(plan, time, false, emit) } else { Ok(()) }
     }
 
-    pub fn needs_flush(&self, plan: &Plan) -> bool {
+    pub(crate) fn needs_flush(&self, plan: &Plan) -> bool {
         let Results { groups, answer, .. } = &self.results;
         let lacks_row = self.ready && plan.grouping.as_ref().is_some_and(|grouping| groups.lacks_sole_group(grouping));
         lacks_row || groups.is_touched() || answer.has_changes()
     }
 
     /// The next end of a window that matters.
-    pub fn next_end(&self, plan: &Plan) -> Option<i64> {
+    pub(crate) fn next_end(&self, plan: &Plan) -> Option<i64> {
         let repeated = plan.every_slide.filter(|_| self.windows.iter().any(Window::has_timed_rows));
         self.windows
             .iter()
@@ -110,11 +110,11 @@ impl State {
     }
 
     /// The end of the first window that has the newest row.
-    pub fn last_entry(&self) -> Option<i64> {
+    pub(crate) fn last_entry(&self) -> Option<i64> {
         self.windows.iter().filter_map(Window::last_entry).max()
     }
 
-    pub fn set_end(&mut self, plan: &Plan, end: i64) {
+    pub(crate) fn set_end(&mut self, plan: &Plan, end: i64) {
         self.end = end;
         let Some(sliding) = plan.every_slide.filter(|_| end != NEVER) else { return };
         for (json, &bound) in self.results.bounds.iter_mut().zip(&plan.bounds) {
@@ -124,23 +124,23 @@ impl State {
     }
 
     /// Gives the answer of a query that is not followed.
-    pub fn give_final_answer(&mut self, plan: &Plan, time: Timestamp, emit: Emit<'_>) {
+    pub(crate) fn give_final_answer(&mut self, plan: &Plan, time: Timestamp, emit: Emit<'_>) {
         if !self.follow {
             self.results.answer.give_held(plan, time, emit);
             self.results.answer.forget_held();
         }
     }
 
-    pub fn bytes(&self) -> usize {
+    pub(crate) fn bytes(&self) -> usize {
         let windows = self.windows.iter().map(Window::bytes).sum::<usize>();
         windows + self.tables.bytes() + self.results.groups.bytes() + self.results.answer.bytes()
     }
 
-    pub fn check_size(&self) -> Result<(), Error> {
+    pub(crate) fn check_size(&self) -> Result<(), Error> {
         check_size(self.bytes(), self.results.max_bytes)
     }
 
-    pub fn dump(&self, put: &mut dyn FnMut(Entry<'_>)) {
+    pub(crate) fn dump(&self, put: &mut dyn FnMut(Entry<'_>)) {
         self.windows.iter().for_each(|window| window.dump(&self.tables, put));
         self.results.groups.dump(put);
         self.results.answer.dump(put);
@@ -148,7 +148,7 @@ impl State {
 
     /// Has it wait to be ready, and then give what its answer differs by from that of `old`, which is of no more use. It
     /// has been given its rows and running totals as from a dump.
-    pub fn follow_answer(&mut self, plan: &Plan, old: &mut Self, old_plan: &Plan) -> Result<(), Error> {
+    pub(crate) fn follow_answer(&mut self, plan: &Plan, old: &mut Self, old_plan: &Plan) -> Result<(), Error> {
         if old.ready {
             old.results.answer = Answer::new(u64::MAX);
             old.hold_answer(old_plan, old_plan.grouping.is_some())?;

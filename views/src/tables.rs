@@ -38,15 +38,15 @@ struct Table {
 }
 
 impl Tables {
-    pub fn row(&self, side: usize, slot: Slot) -> &str {
+    pub(crate) fn row(&self, side: usize, slot: Slot) -> &str {
         self.sides[side].rows[slot as usize].as_deref().unwrap_or("")
     }
 
-    pub fn rows(&self, side: usize) -> impl Iterator<Item = (Slot, &str)> {
+    pub(crate) fn rows(&self, side: usize) -> impl Iterator<Item = (Slot, &str)> {
         (0..).zip(&self.sides[side].rows).filter_map(|(slot, row)| Some((slot, row.as_deref()?)))
     }
 
-    pub fn bytes(&self) -> usize {
+    pub(crate) fn bytes(&self) -> usize {
         let fixed = |table: &Table| {
             table.rows.len() * size_of::<Box<str>>()
                 + (table.free.len() + table.matches.len()) * size_of::<u32>()
@@ -55,7 +55,7 @@ impl Tables {
         self.text_bytes + self.sides.iter().map(fixed).sum::<usize>()
     }
 
-    pub fn insert(&mut self, plan: &Plan, side: usize, row: Box<str>, pass: Pass<'_>) -> Result<Slot, Error> {
+    pub(crate) fn insert(&mut self, plan: &Plan, side: usize, row: Box<str>, pass: Pass<'_>) -> Result<Slot, Error> {
         let hash = self.hash(plan, side, &row)?;
         let matches = self.join(plan, side, &row, hash, 1, pass)?;
         self.text_bytes += allocated(row.len());
@@ -76,7 +76,7 @@ impl Tables {
         Ok(slot)
     }
 
-    pub fn remove(&mut self, plan: &Plan, side: usize, slot: Slot, pass: Pass<'_>) -> Result<(), Error> {
+    pub(crate) fn remove(&mut self, plan: &Plan, side: usize, slot: Slot, pass: Pass<'_>) -> Result<(), Error> {
         let Some(row) = self.sides[side].rows[slot as usize].take() else { return Ok(()) };
         self.text_bytes -= allocated(row.len());
         self.sides[side].free.push(slot);
@@ -88,12 +88,12 @@ impl Tables {
     }
 
     /// Joins a stream's row with what is here now, and does not keep it.
-    pub fn probe(&mut self, plan: &Plan, side: usize, row: &str, pass: Pass<'_>) -> Result<(), Error> {
+    pub(crate) fn probe(&mut self, plan: &Plan, side: usize, row: &str, pass: Pass<'_>) -> Result<(), Error> {
         self.join(plan, side, row, self.hash(plan, side, row)?, 1, pass).map(drop)
     }
 
     /// Passes on the whole join.
-    pub fn pass_all(&self, plan: &Plan, sign: i64, pass: Pass<'_>) -> Result<(), Error> {
+    pub(crate) fn pass_all(&self, plan: &Plan, sign: i64, pass: Pass<'_>) -> Result<(), Error> {
         for (_, row) in self.rows(0) {
             let found = self.matching(plan, 0, row, self.hash(plan, 0, row)?)?;
             found.iter().try_for_each(|&slot| pass([Some(row), Some(self.row(1, slot))], sign))?;

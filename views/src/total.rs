@@ -37,7 +37,7 @@ pub(crate) struct Exact {
 }
 
 impl Total {
-    pub fn new(function: Function) -> Self {
+    pub(crate) fn new(function: Function) -> Self {
         match function {
             Function::Sum(Kind::Int | Kind::BigInt) | Function::Avg(Kind::Int | Kind::BigInt) => {
                 Self::Whole { count: 0, sum: 0 }
@@ -48,7 +48,7 @@ impl Total {
     }
 
     /// Adds a value that is not NULL, or with a `sign` of -1 takes it out.
-    pub fn add(&mut self, function: Function, json: &str, sign: i64) -> Result<(), Error> {
+    pub(crate) fn add(&mut self, function: Function, json: &str, sign: i64) -> Result<(), Error> {
         match (self, function) {
             (Self::Whole { count, sum }, _) => {
                 *count += sign;
@@ -62,7 +62,7 @@ impl Total {
     }
 
     /// Appends its value as JSON.
-    pub fn write(&self, function: Function, out: &mut String) -> Result<(), Error> {
+    pub(crate) fn write(&self, function: Function, out: &mut String) -> Result<(), Error> {
         let mut digits = itoa::Buffer::new();
         match (self, function) {
             (Self::Count(count), _) => out.push_str(digits.format(*count)),
@@ -83,13 +83,13 @@ impl Total {
     }
 
     /// What it takes besides its own size.
-    pub fn heap_bytes(&self) -> usize {
+    pub(crate) fn heap_bytes(&self) -> usize {
         let Self::Exact(exact) = self else { return 0 };
         size_of::<Exact>() + allocated(exact.digits.bits() as usize / 8) + exact.scales.len() * 16
     }
 
     /// Appends its stored form: numbers with spaces between them.
-    pub fn dump(&self, out: &mut String) {
+    pub(crate) fn dump(&self, out: &mut String) {
         // Writing to a string does not fail.
         let _ = match self {
             Self::Count(count) => write!(out, "{count}"),
@@ -102,7 +102,7 @@ impl Total {
         };
     }
 
-    pub fn restore(&mut self, text: &str) -> Result<(), Error> {
+    pub(crate) fn restore(&mut self, text: &str) -> Result<(), Error> {
         let fields = &mut text.split(' ');
         match self {
             Self::Count(count) => *count = number(fields)?,

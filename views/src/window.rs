@@ -42,7 +42,7 @@ enum Order {
 
 impl Sliding {
     /// The end of the first window that is after `time`.
-    pub fn enters(self, time: i64) -> i64 {
+    pub(crate) fn enters(self, time: i64) -> i64 {
         let slide = self.slide.unwrap_or(1);
         time.div_euclid(slide).saturating_add(1).saturating_mul(slide)
     }
@@ -59,7 +59,7 @@ pub(crate) fn spread(half: u32) -> u64 {
 }
 
 impl Window {
-    pub fn new(side: usize, extent: Extent) -> Self {
+    pub(crate) fn new(side: usize, extent: Extent) -> Self {
         let order = match extent {
             Extent::Stream | Extent::Between(..) => Order::None,
             Extent::Latest => Order::Latest(HashTable::new(), RandomState::new()),
@@ -70,7 +70,14 @@ impl Window {
     }
 
     /// Takes a new row. In a time window it waits for its turn.
-    pub fn add(&mut self, plan: &Plan, tables: &mut Tables, time: i64, row: &str, pass: Pass<'_>) -> Result<(), Error> {
+    pub(crate) fn add(
+        &mut self,
+        plan: &Plan,
+        tables: &mut Tables,
+        time: i64,
+        row: &str,
+        pass: Pass<'_>,
+    ) -> Result<(), Error> {
         let Order::Time { sliding, waiting, .. } = &mut self.order else {
             return self.enter(plan, tables, time, row, pass);
         };
@@ -82,7 +89,7 @@ impl Window {
     }
 
     /// Puts a row into the table, in place of any that it pushes out.
-    pub fn enter(
+    pub(crate) fn enter(
         &mut self,
         plan: &Plan,
         tables: &mut Tables,
@@ -131,7 +138,7 @@ impl Window {
     }
 
     /// Removes a key from a latest state.
-    pub fn retract(&mut self, plan: &Plan, tables: &mut Tables, key: &str, pass: Pass<'_>) -> Result<(), Error> {
+    pub(crate) fn retract(&mut self, plan: &Plan, tables: &mut Tables, key: &str, pass: Pass<'_>) -> Result<(), Error> {
         let Order::Latest(slots, hasher) = &mut self.order else { return Ok(()) };
         let hash = spread(hasher.hash_one(key) as u32);
         match slots.find_entry(hash, |&(slot, _)| identity(tables.row(self.side, slot)) == key) {
@@ -141,7 +148,7 @@ impl Window {
     }
 
     /// Removes every key from a latest state whose identity begins with `scope`, and then one of `next`.
-    pub fn reset(
+    pub(crate) fn reset(
         &mut self,
         plan: &Plan,
         tables: &mut Tables,
@@ -157,24 +164,24 @@ impl Window {
     }
 
     /// The next end at which a row enters or leaves.
-    pub fn next_change(&self) -> Option<i64> {
+    pub(crate) fn next_change(&self) -> Option<i64> {
         let Order::Time { sliding, waiting, inside } = &self.order else { return None };
         let enters = waiting.peek().map(|Reverse((time, _))| sliding.enters(*time));
         enters.into_iter().chain(inside.front().map(|(time, _)| sliding.leaves(*time))).min()
     }
 
     /// The end at which the last waiting row enters.
-    pub fn last_entry(&self) -> Option<i64> {
+    pub(crate) fn last_entry(&self) -> Option<i64> {
         let Order::Time { sliding, waiting, .. } = &self.order else { return None };
         waiting.iter().map(|Reverse((time, _))| sliding.enters(*time)).max()
     }
 
-    pub fn has_timed_rows(&self) -> bool {
+    pub(crate) fn has_timed_rows(&self) -> bool {
         matches!(&self.order, Order::Time { inside, .. } if !inside.is_empty())
     }
 
     /// Removes the rows that the window that ends at `end` no longer has.
-    pub fn expire(&mut self, plan: &Plan, tables: &mut Tables, end: i64, pass: Pass<'_>) -> Result<(), Error> {
+    pub(crate) fn expire(&mut self, plan: &Plan, tables: &mut Tables, end: i64, pass: Pass<'_>) -> Result<(), Error> {
         let Order::Time { sliding, inside, .. } = &mut self.order else { return Ok(()) };
         while let Some((_, slot)) = inside.pop_front_if(|(time, _)| sliding.leaves(*time) <= end) {
             tables.remove(plan, self.side, slot, pass)?;
@@ -183,7 +190,7 @@ impl Window {
     }
 
     /// Lets in the rows that the window that ends at `end` has.
-    pub fn admit(&mut self, plan: &Plan, tables: &mut Tables, end: i64, pass: Pass<'_>) -> Result<(), Error> {
+    pub(crate) fn admit(&mut self, plan: &Plan, tables: &mut Tables, end: i64, pass: Pass<'_>) -> Result<(), Error> {
         let Order::Time { sliding, waiting, inside } = &mut self.order else { return Ok(()) };
         while waiting.peek().is_some_and(|Reverse((time, _))| sliding.enters(*time) <= end)
             && let Some(Reverse((time, row))) = waiting.pop()
@@ -194,7 +201,7 @@ impl Window {
         Ok(())
     }
 
-    pub fn dump(&self, tables: &Tables, put: &mut dyn FnMut(Entry<'_>)) {
+    pub(crate) fn dump(&self, tables: &Tables, put: &mut dyn FnMut(Entry<'_>)) {
         let side = self.side;
         let mut kept = |time, text: &str| put(Entry { kind: Kind::Kept, side, number: time, text });
         match &self.order {
@@ -211,7 +218,7 @@ impl Window {
         }
     }
 
-    pub fn bytes(&self) -> usize {
+    pub(crate) fn bytes(&self) -> usize {
         self.text_bytes
             + match &self.order {
                 Order::None => 0,

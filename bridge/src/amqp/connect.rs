@@ -10,7 +10,7 @@ use lapin::{Connection, ConnectionProperties, ErrorKind};
 use tidings_model::Secret;
 
 /// The longest URL.
-pub const MAX_URL_BYTES: usize = 4096;
+const MAX_URL_BYTES: usize = 4096;
 
 /// For TCP, TLS and logging in together, unless the URL has `connection_timeout`.
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
@@ -67,7 +67,7 @@ impl Address {
     }
 
     /// Connects and logs in. RabbitMQ lists the connection under `name`. It closes when it and its channels are dropped.
-    pub async fn connect(&self, name: &str) -> Result<Connection, ConnectError> {
+    pub(crate) async fn connect(&self, name: &str) -> Result<Connection, ConnectError> {
         let timeout = self.uri.query.connection_timeout().unwrap_or(CONNECT_TIMEOUT);
         let mut uri = self.uri.clone();
         // The library's own limit ends at the handshake, but without it its thread would outlive the attempt.
@@ -95,7 +95,7 @@ impl fmt::Debug for Address {
 }
 
 /// An error of the library in words for a user: RabbitMQ's own, where it gave any.
-pub fn describe(error: &lapin::Error) -> String {
+pub(crate) fn describe(error: &lapin::Error) -> String {
     match error.kind() {
         ErrorKind::ProtocolError(refusal) => refusal.get_message().to_string(),
         ErrorKind::IOError(cause) => cause.to_string(),

@@ -4,6 +4,7 @@ mod connect;
 mod inbox;
 mod stream;
 
-pub use connect::{Address, AddressError, ConnectError, MAX_URL_BYTES, describe};
+pub(crate) use connect::describe;
+pub use connect::{Address, AddressError, ConnectError};
 pub use inbox::Inbox;
 pub use stream::{Retention, Stream, StreamError};

@@ -33,7 +33,7 @@ const MAX_BYTES: usize = 1 << 20;
 #[non_exhaustive]
 pub struct Jwks {
     /// The file or URL of its JSON Web Key Set.
-    pub keys: Secret,
+    pub(crate) keys: Secret,
     /// What a token's `iss` must be. By default it is not looked at.
     pub issuer: Option<String>,
     /// What a token's `aud` must include. By default a token that has one is refused.

@@ -47,18 +47,13 @@ impl Endpoint {
     }
 
     /// `HOST:PORT`.
-    pub fn address(&self) -> &str {
+    pub(crate) fn address(&self) -> &str {
         &self.address
     }
 
     /// The host's name or address, without brackets.
     pub fn host(&self) -> &str {
         self.address.rsplit_once(':').map_or("", |(host, _)| host.trim_matches(['[', ']']))
-    }
-
-    /// Whether the URL begins with `https`.
-    pub fn is_tls(&self) -> bool {
-        self.tls
     }
 
     /// A new connection, with its binding if it has TLS.

@@ -34,7 +34,7 @@ pub struct Answer(Response<Incoming>);
 
 impl Endpoint {
     /// Sends a request for `path`, which may have a query.
-    pub async fn request(
+    pub(crate) async fn request(
         &self,
         socket: Socket,
         (method, path): (&str, &str),

@@ -50,11 +50,11 @@ pub(super) struct Found {
 }
 
 impl Audience {
-    pub fn is_empty(&self) -> bool {
+    pub(crate) fn is_empty(&self) -> bool {
         self.members.is_empty()
     }
 
-    pub fn join(&mut self, stream: &Stream, serial: Serial, instance: &Instance) {
+    pub(crate) fn join(&mut self, stream: &Stream, serial: Serial, instance: &Instance) {
         self.members.insert(serial);
         self.limits.extend(instance.limit(stream).map(|limit| (limit, serial)));
         if let Some(filter) = &stream.filter {
@@ -64,7 +64,7 @@ impl Audience {
     }
 
     /// Gives whether it was a member.
-    pub fn leave(&mut self, stream: &Stream, serial: Serial, instance: &Instance) -> bool {
+    pub(crate) fn leave(&mut self, stream: &Stream, serial: Serial, instance: &Instance) -> bool {
         if !self.members.remove(&serial) {
             return false;
         }
@@ -79,12 +79,12 @@ impl Audience {
     }
 
     /// The members whose time limits are not after `time`.
-    pub fn expired(&self, time: Timestamp) -> impl Iterator<Item = Serial> {
+    pub(crate) fn expired(&self, time: Timestamp) -> impl Iterator<Item = Serial> {
         self.limits.range(..=(time, Serial::MAX)).map(|(_, serial)| *serial)
     }
 
     /// The members `among` some whose filters select an event of one of the stream's inputs.
-    pub fn find(
+    pub(crate) fn find(
         &mut self,
         stream: &Stream,
         among: Range<Serial>,
@@ -121,7 +121,12 @@ impl Audience {
     }
 
     /// Whether an event meets the stream's `until`, for an instance.
-    pub fn is_last(&mut self, stream: &Stream, event: &EventRef<'_>, instance: &Instance) -> Result<bool, String> {
+    pub(crate) fn is_last(
+        &mut self,
+        stream: &Stream,
+        event: &EventRef<'_>,
+        instance: &Instance,
+    ) -> Result<bool, String> {
         let Some(condition) = &stream.last else { return Ok(false) };
         let version = event.event_type.version();
         let bound = match self.last.take().filter(|(known, _)| *known == version && !condition.has_variables()) {

@@ -58,7 +58,7 @@ pub fn types(definition: &Definition) -> Result<Vec<String>, Error> {
 }
 
 impl Blueprint {
-    pub fn new(name: &str, definition: &Definition, types: &[EventType]) -> Result<Self, Error> {
+    pub(crate) fn new(name: &str, definition: &Definition, types: &[EventType]) -> Result<Self, Error> {
         let template = xml::parse(&definition.xml).map_err(error)?;
         let creator = definition.for_each.as_ref().map(|name| find(types, name)).transpose().map_err(Error)?;
         if let Some(keyless) = creator.filter(|creator| creator.key().is_empty()) {
@@ -87,7 +87,7 @@ impl Blueprint {
     }
 
     /// The key of the instance that an event of `for_each` is about: one attribute's text, or a JSON array of several.
-    pub fn key(&self, event: &EventRef<'_>) -> String {
+    pub(crate) fn key(&self, event: &EventRef<'_>) -> String {
         let value =
             |name: &String| member(event, name).map_or("null".into(), |(place, json)| event.as_key(place, json));
         let values: Vec<_> = self.creator.iter().flat_map(EventType::key).map(value).collect();
@@ -126,7 +126,7 @@ impl Stream {
     }
 
     /// What an event appends: nothing if its content is NULL.
-    pub fn fragment(&self, event: &EventRef<'_>) -> Result<Option<Tree>, String> {
+    pub(crate) fn fragment(&self, event: &EventRef<'_>) -> Result<Option<Tree>, String> {
         let Some(name) = &self.content else { return Ok(Some(xml::of_event(&self.event_type, event))) };
         let json = member(event, name).map_or("null", |(_, json)| json);
         let text: Option<String> = serde_json::from_str(json).map_err(|_| format!("attribute {name:?} is not text"))?;

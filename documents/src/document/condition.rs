@@ -66,7 +66,11 @@ pub(super) fn values(variables: &[Attribute], event: Option<&EventRef<'_>>) -> R
 
 impl Condition {
     /// Reads a condition on events of `event_type`. None if it is blank.
-    pub fn new(text: &str, event_type: &EventType, variables: &mut Variables<'_>) -> Result<Option<Self>, String> {
+    pub(crate) fn new(
+        text: &str,
+        event_type: &EventType,
+        variables: &mut Variables<'_>,
+    ) -> Result<Option<Self>, String> {
         let Some(mut condition) = Self::scan(text, variables).map_err(|error| error.to_string())? else {
             return Ok(None);
         };
@@ -79,12 +83,12 @@ impl Condition {
         Ok(Some(condition))
     }
 
-    pub fn has_variables(&self) -> bool {
+    pub(crate) fn has_variables(&self) -> bool {
         !self.holes.is_empty()
     }
 
     /// The filter that it is for an instance with these [`values`].
-    pub fn filled(&self, values: &str) -> String {
+    pub(crate) fn filled(&self, values: &str) -> String {
         let (mut filter, mut at) = (String::new(), 0);
         for (place, variable) in &self.holes {
             filter.extend([&self.text[at..place.start], values.split(BETWEEN_VALUES).nth(*variable).unwrap_or("NULL")]);
@@ -93,7 +97,7 @@ impl Condition {
         filter + &self.text[at..]
     }
 
-    pub fn bind(&self, values: &str, version: &EventType) -> Result<BoundFilter, FilterError> {
+    pub(crate) fn bind(&self, values: &str, version: &EventType) -> Result<BoundFilter, FilterError> {
         Filter::parse(&self.filled(values))?.bind(version)
     }
 

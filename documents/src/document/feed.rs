@@ -94,11 +94,11 @@ struct Marks(BTreeMap<String, BTreeMap<u64, u64>>);
 
 impl Feed {
     /// The feed of a document's only instance, which starts where the document does.
-    pub fn of_one(id: InputId, filter: Option<String>) -> Self {
+    pub(crate) fn of_one(id: InputId, filter: Option<String>) -> Self {
         Self { main: Some(Tap { id, filter, origin: Origin::Document }), joined: 1, changed: true, ..Self::default() }
     }
 
-    pub fn inputs(&self, type_name: &str, out: &mut Vec<Input>) {
+    pub(crate) fn inputs(&self, type_name: &str, out: &mut Vec<Input>) {
         let catching = self.round.as_ref().and_then(|round| round.catching.as_ref());
         let read = self.main.iter().chain(&self.probe).chain(catching.map(|catching| &catching.cohort));
         for (tap, paused) in read.map(|tap| (tap, false)).chain(catching.map(|catching| (&catching.next, true))) {
@@ -113,7 +113,7 @@ impl Feed {
     }
 
     /// The instances that have not had this event of `input`, and may have it now.
-    pub fn audience(&mut self, input: InputId, event: &EventRef<'_>) -> Range<Serial> {
+    pub(crate) fn audience(&mut self, input: InputId, event: &EventRef<'_>) -> Range<Serial> {
         let is_main = self.is_main(input);
         let Some(Round { split, catching, marks: [early, late], .. }) = &mut self.round else {
             return 0..if is_main { self.joined } else { 0 };
@@ -133,7 +133,7 @@ impl Feed {
     }
 
     /// Gives a time, and the instances that have now had every event up to it.
-    pub fn caught_up(&mut self, input: InputId) -> Option<(Timestamp, Range<Serial>)> {
+    pub(crate) fn caught_up(&mut self, input: InputId) -> Option<(Timestamp, Range<Serial>)> {
         let is_main = self.is_main(input);
         match &mut self.round.as_mut()?.catching {
             Some(catching) => {
@@ -148,14 +148,14 @@ impl Feed {
         }
     }
 
-    pub fn ended(&mut self, input: InputId) {
+    pub(crate) fn ended(&mut self, input: InputId) {
         if let Some(Tap { origin: Origin::Instant(time), .. }) = self.probe.take_if(|probe| probe.id == input) {
             (self.passed, self.changed) = (Some(time), true);
         }
     }
 
     /// An instance no longer wants the stream.
-    pub fn left(&mut self) {
+    pub(crate) fn left(&mut self) {
         self.changed |= !std::mem::replace(&mut self.may_narrow, true);
     }
 
@@ -167,7 +167,7 @@ impl Feed {
     }
 
     /// Changes the inputs. `made` is the number of the next instance, and `ids` that of the next input.
-    pub fn step(&mut self, now: Timestamp, demand: &impl Demand, made: Serial, ids: &mut InputId) {
+    pub(crate) fn step(&mut self, now: Timestamp, demand: &impl Demand, made: Serial, ids: &mut InputId) {
         self.release(demand);
         if let Some(round) = &mut self.round {
             if let Some(Catching { next, .. }) = round.catching.take_if(|catching| catching.caught_up) {
@@ -194,7 +194,7 @@ impl Feed {
     }
 
     /// When it next has something to do, though no input says anything.
-    pub fn deadline(&self, demand: &impl Demand) -> Option<Timestamp> {
+    pub(crate) fn deadline(&self, demand: &impl Demand) -> Option<Timestamp> {
         if self.round.is_some() { None } else { self.rests_until.or_else(|| self.unproven_limit(demand)) }
     }
 

@@ -42,13 +42,13 @@ pub(super) struct Instance {
 }
 
 impl Instances {
-    pub fn insert(&mut self, serial: Serial, instance: Instance) {
+    pub(crate) fn insert(&mut self, serial: Serial, instance: Instance) {
         self.keys.insert(instance.key.clone(), Standing::Open(serial));
         self.open.insert(serial, instance);
     }
 
     /// Keeps of a key only its verdict.
-    pub fn finish(&mut self, key: Arc<str>, verdict: bool, time: Timestamp) {
+    pub(crate) fn finish(&mut self, key: Arc<str>, verdict: bool, time: Timestamp) {
         if let Some(Standing::Open(serial)) = self.keys.remove(&key) {
             self.open.remove(&serial);
         }
@@ -58,7 +58,7 @@ impl Instances {
     }
 
     /// Forgets so many of the keys that finished first.
-    pub fn forget(&mut self, count: usize) {
+    pub(crate) fn forget(&mut self, count: usize) {
         for (_, key) in self.finished.drain(..count.min(self.finished.len())) {
             self.keys.remove(&key);
             self.finished_bytes -= BYTES.2 + key.len();
@@ -69,32 +69,32 @@ impl Instances {
         }
     }
 
-    pub fn finished_bytes(&self) -> usize {
+    pub(crate) fn finished_bytes(&self) -> usize {
         self.finished_bytes
     }
 }
 
 impl Instance {
-    pub fn wants(&self, stream: usize) -> bool {
+    pub(crate) fn wants(&self, stream: usize) -> bool {
         self.left[stream] != Some(0)
     }
 
-    pub fn wanted(&self) -> impl Iterator<Item = usize> {
+    pub(crate) fn wanted(&self) -> impl Iterator<Item = usize> {
         (0..self.left.len()).filter(|stream| self.wants(*stream))
     }
 
     /// The earliest append time of its streams' events, if it has a key.
-    pub fn start(&self) -> Timestamp {
+    pub(crate) fn start(&self) -> Timestamp {
         self.began.map_or(Timestamp::EPOCH, |began| began.minus(CLOCK_SKEW))
     }
 
     /// The latest append time of a stream's events.
-    pub fn limit(&self, stream: &Stream) -> Option<Timestamp> {
+    pub(crate) fn limit(&self, stream: &Stream) -> Option<Timestamp> {
         let within = self.began.zip(stream.within).map(|(began, within)| began.plus(within));
         [within, stream.until, self.ends].into_iter().flatten().min()
     }
 
-    pub fn bytes(&self) -> usize {
+    pub(crate) fn bytes(&self) -> usize {
         let own = BYTES.0 + self.key.len() + self.values.len() + size_of_val(&*self.left) + self.state.bytes();
         own + self.wanted().count() * (BYTES.1 + self.values.len())
     }

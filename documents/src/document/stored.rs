@@ -45,26 +45,26 @@ const TALLY: u8 = 7;
 pub(super) struct Piece(Vec<u8>);
 
 impl Piece {
-    pub fn made(&mut self, serial: Serial, instance: &Instance) {
+    pub(crate) fn made(&mut self, serial: Serial, instance: &Instance) {
         self.json(MADE, serial, &(&instance.key, &instance.values));
         self.streams(serial, instance);
     }
 
-    pub fn streams(&mut self, serial: Serial, instance: &Instance) {
+    pub(crate) fn streams(&mut self, serial: Serial, instance: &Instance) {
         self.json(STREAMS, serial, &(instance.began, instance.ends, &instance.left));
     }
 
-    pub fn pattern(&mut self, serial: Serial, changes: &[u8]) {
+    pub(crate) fn pattern(&mut self, serial: Serial, changes: &[u8]) {
         if !changes.is_empty() {
             self.entry(PATTERN, serial, changes);
         }
     }
 
-    pub fn finished(&mut self, key: &str, verdict: bool, time: Timestamp) {
+    pub(crate) fn finished(&mut self, key: &str, verdict: bool, time: Timestamp) {
         self.json(FINISHED, time.as_micros().cast_unsigned(), &(key, verdict));
     }
 
-    pub fn forgotten(&mut self, count: usize) {
+    pub(crate) fn forgotten(&mut self, count: usize) {
         self.entry(FORGOTTEN, count as u64, &[]);
     }
 

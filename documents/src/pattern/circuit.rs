@@ -77,7 +77,7 @@ pub(super) struct Wiring {
 
 impl Circuit {
     /// The operator of a gate that has the values of a join's side.
-    pub fn op(&self, gate: GateId) -> Option<Op> {
+    pub(crate) fn op(&self, gate: GateId) -> Option<Op> {
         match self.gates.get(gate) {
             Some(Gate::Values(values)) => values.op,
             _ => None,
@@ -87,7 +87,7 @@ impl Circuit {
 
 impl Gate {
     /// The gates that it combines by `and`, `or` or `not`.
-    pub fn parts(&self) -> &[GateId] {
+    pub(crate) fn parts(&self) -> &[GateId] {
         match self {
             Self::Not(part) => std::slice::from_ref(part),
             Self::All(parts) | Self::Any(parts) => parts,
@@ -96,7 +96,7 @@ impl Gate {
     }
 
     /// What its [parts](Self::parts) make it.
-    pub fn combined(&self, values: &[Verdict]) -> Verdict {
+    pub(crate) fn combined(&self, values: &[Verdict]) -> Verdict {
         let parts = self.parts().iter().map(|&part| values[part]);
         match self {
             Self::Not(part) => !values[*part],

@@ -18,7 +18,7 @@ const MAX_GATES: usize = 20_000;
 const MAX_VISITS: usize = 10_000_000;
 
 impl Circuit {
-    pub fn new(tree: &Tree, shapes: &[Shape], syntax: Syntax) -> Result<Self, Error> {
+    pub(crate) fn new(tree: &Tree, shapes: &[Shape], syntax: Syntax) -> Result<Self, Error> {
         assert_eq!(shapes.len(), streams(tree).len(), "each stream has a shape");
         let mut builder = Builder {
             syntax: &syntax,

@@ -16,11 +16,11 @@ pub(super) enum Condition {
 }
 
 impl Condition {
-    pub const TRUE: Self = Self::Const(true);
-    pub const FALSE: Self = Self::Const(false);
+    pub(crate) const TRUE: Self = Self::Const(true);
+    pub(crate) const FALSE: Self = Self::Const(false);
 
     /// Their conjunction if `is_all`, or else their disjunction. It takes no part after one that decides it.
-    pub fn combine(is_all: bool, parts: &mut dyn Iterator<Item = Self>) -> Self {
+    pub(crate) fn combine(is_all: bool, parts: &mut dyn Iterator<Item = Self>) -> Self {
         let mut kept = Vec::new();
         for part in parts {
             match part {
@@ -40,23 +40,23 @@ impl Condition {
         }
     }
 
-    pub fn and(self, other: Self) -> Self {
+    pub(crate) fn and(self, other: Self) -> Self {
         Self::combine(true, &mut [self, other].into_iter())
     }
 
-    pub fn or(self, other: Self) -> Self {
+    pub(crate) fn or(self, other: Self) -> Self {
         Self::combine(false, &mut [self, other].into_iter())
     }
 
-    pub fn is_true(&self) -> bool {
+    pub(crate) fn is_true(&self) -> bool {
         matches!(self, Self::Const(true))
     }
 
-    pub fn is_false(&self) -> bool {
+    pub(crate) fn is_false(&self) -> bool {
         matches!(self, Self::Const(false))
     }
 
-    pub fn negated(self) -> Self {
+    pub(crate) fn negated(self) -> Self {
         match self {
             Self::Const(holds) => Self::Const(!holds),
             Self::Gate(gate, holds) => Self::Gate(gate, !holds),
@@ -67,7 +67,7 @@ impl Condition {
     }
 
     /// What remains of it, given what is `known` of each gate, or of a value among a gate's.
-    pub fn reduced(&self, known: &dyn Fn(GateId, Option<&str>) -> Verdict) -> Self {
+    pub(crate) fn reduced(&self, known: &dyn Fn(GateId, Option<&str>) -> Verdict) -> Self {
         let verdict = match self {
             Self::Const(holds) => (*holds).into(),
             Self::Gate(gate, true) => known(*gate, None),
@@ -81,7 +81,7 @@ impl Condition {
     }
 
     /// Calls `visit` on each value that it looks for.
-    pub fn values(&self, visit: &mut dyn FnMut(GateId, &Arc<str>)) {
+    pub(crate) fn values(&self, visit: &mut dyn FnMut(GateId, &Arc<str>)) {
         match self {
             Self::Among(gate, value) => visit(*gate, value),
             Self::All(parts) | Self::Any(parts) => parts.iter().for_each(|part| part.values(visit)),
@@ -90,7 +90,7 @@ impl Condition {
     }
 
     /// About how much memory it takes while it waits.
-    pub fn bytes(&self) -> usize {
+    pub(crate) fn bytes(&self) -> usize {
         match self {
             Self::Const(_) => 0,
             Self::Gate(..) => size_of::<Self>(),

@@ -32,12 +32,12 @@ pub(super) struct Reader<'a> {
 }
 
 impl<'a> Reader<'a> {
-    pub fn new(syntax: &'a Syntax, tree: &'a Tree, globals: &'a [GateId]) -> Self {
+    pub(crate) fn new(syntax: &'a Syntax, tree: &'a Tree, globals: &'a [GateId]) -> Self {
         Self { syntax, tree, globals: globals.into(), searched: HashMap::new(), work: 0 }
     }
 
     /// Whether what it has said can be trusted. Once it has done too much, it finds nothing more.
-    pub fn check(&self) -> Result<(), Error> {
+    pub(crate) fn check(&self) -> Result<(), Error> {
         if self.work <= MAX_WORK {
             return Ok(());
         }
@@ -45,7 +45,7 @@ impl<'a> Reader<'a> {
     }
 
     /// Whether the step finds a node below this one.
-    pub fn has(&mut self, step: StepId, node: usize) -> Condition {
+    pub(crate) fn has(&mut self, step: StepId, node: usize) -> Condition {
         let tree = self.tree;
         let remembers = self.syntax.steps[step].deep && tree.span(node).len() > WORTH_REMEMBERING;
         if remembers && let Some(known) = self.searched.get(&(step, node)) {
@@ -61,7 +61,7 @@ impl<'a> Reader<'a> {
     }
 
     /// Whether the step, taken from the node's parent, finds this node or one below it.
-    pub fn reaches(&mut self, step: StepId, node: usize) -> Condition {
+    pub(crate) fn reaches(&mut self, step: StepId, node: usize) -> Condition {
         let here = self.passes(step, node);
         let goes_on = self.syntax.steps[step].deep && !here.is_true() && self.work <= MAX_WORK;
         if goes_on { here.or(self.has(step, node)) } else { here }
@@ -69,7 +69,7 @@ impl<'a> Reader<'a> {
 
     /// Finds the path's nodes at or below this one, in document order. `arrived` says for each of its steps under what
     /// condition it is taken from the node's parent.
-    pub fn gather(&mut self, path: &Path, node: usize, arrived: &[Condition], found: &mut Vec<Found<'a>>) {
+    pub(crate) fn gather(&mut self, path: &Path, node: usize, arrived: &[Condition], found: &mut Vec<Found<'a>>) {
         let (tree, mut below) = (self.tree, vec![Condition::FALSE; arrived.len()]);
         for (place, (&step, arrived)) in path.steps.iter().zip(arrived).enumerate().rev() {
             if arrived.is_false() || !self.spend(0) {

@@ -49,7 +49,7 @@ pub(super) struct Knowledge {
 pub(super) struct Outlooks(Mutex<HashMap<Situation, Arc<Outlook>>>);
 
 impl Outlooks {
-    pub fn get(&self, circuit: &Circuit, situation: Situation) -> Arc<Outlook> {
+    pub(crate) fn get(&self, circuit: &Circuit, situation: Situation) -> Arc<Outlook> {
         let mut known = self.0.lock().unwrap_or_else(PoisonError::into_inner);
         if let Some(outlook) = known.get(&situation) {
             return outlook.clone();

@@ -16,22 +16,22 @@ pub(super) struct Scanner<'a> {
 }
 
 impl<'a> Scanner<'a> {
-    pub fn new(what: &'a str, text: &'a str) -> Self {
+    pub(crate) fn new(what: &'a str, text: &'a str) -> Self {
         Self { what, text: text.trim_start_matches('\u{feff}'), at: 0 }
     }
 
-    pub fn skip_space(&mut self) -> usize {
+    pub(crate) fn skip_space(&mut self) -> usize {
         self.at = self.text.len() - self.text[self.at..].trim_start_matches(is_space).len();
         self.at
     }
 
-    pub fn rest(&mut self) -> &'a str {
+    pub(crate) fn rest(&mut self) -> &'a str {
         let start = self.skip_space();
         &self.text[start..]
     }
 
     /// The name that comes next, with its prefix. It is empty if something else does.
-    pub fn name(&mut self) -> &'a str {
+    pub(crate) fn name(&mut self) -> &'a str {
         let length = |text: &str| match text.starts_with(starts_name) {
             true => text.find(|c| !continues_name(c)).unwrap_or(text.len()),
             false => 0,
@@ -43,21 +43,21 @@ impl<'a> Scanner<'a> {
     }
 
     /// Whether `sign` follows the `name` that comes next.
-    pub fn follows(&self, name: &str, sign: &str) -> bool {
+    pub(crate) fn follows(&self, name: &str, sign: &str) -> bool {
         self.text[self.at + name.len()..].trim_start_matches(is_space).starts_with(sign)
     }
 
-    pub fn eat(&mut self, sign: &str) -> bool {
+    pub(crate) fn eat(&mut self, sign: &str) -> bool {
         let is_next = self.rest().starts_with(sign);
         self.at += if is_next { sign.len() } else { 0 };
         is_next
     }
 
-    pub fn expect(&mut self, sign: &str) -> Result<(), Error> {
+    pub(crate) fn expect(&mut self, sign: &str) -> Result<(), Error> {
         if self.eat(sign) { Ok(()) } else { Err(self.unexpected(sign)) }
     }
 
-    pub fn unexpected(&mut self, expected: &str) -> Error {
+    pub(crate) fn unexpected(&mut self, expected: &str) -> Error {
         let (name, rest) = (self.name(), self.rest());
         let expected = format!("expected {expected}");
         let (message, hint) = match rest.chars().next() {
@@ -78,7 +78,7 @@ impl<'a> Scanner<'a> {
         self.refuse(message, self.at..self.at + name.len(), hint)
     }
 
-    pub fn refuse(&self, message: &str, span: Range<usize>, hint: &str) -> Error {
+    pub(crate) fn refuse(&self, message: &str, span: Range<usize>, hint: &str) -> Error {
         let character = self.text[..span.start].chars().count() + 1;
         let message = format!("{message} (character {character} of the {})", self.what);
         Error(refusal(self.text, span, &message, hint).to_string())

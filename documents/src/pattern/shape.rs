@@ -47,13 +47,13 @@ pub(super) struct Unions {
 }
 
 impl<'a> Abilities<'a> {
-    pub fn new(syntax: &'a Syntax, shapes: &'a [Shape]) -> Self {
+    pub(crate) fn new(syntax: &'a Syntax, shapes: &'a [Shape]) -> Self {
         let firsts = shapes.iter().filter_map(|shape| shapes.iter().position(|other| other == shape)).collect();
         Self { syntax, shapes, firsts, answers: HashMap::new(), work_left: MAX_TOTAL_WORK }
     }
 
     /// Whether the step, taken from the stream's parent, may find a node in a fragment.
-    pub fn can_pass(&mut self, stream: usize, id: StepId) -> bool {
+    pub(crate) fn can_pass(&mut self, stream: usize, id: StepId) -> bool {
         let step = &self.syntax.steps[id];
         let is_named = match &self.shapes[stream] {
             Shape::Event(event_type) => step.accepts(Kind::Element, &element_name(event_type.name())),
@@ -63,7 +63,7 @@ impl<'a> Abilities<'a> {
     }
 
     /// The sets of these different steps that a fragment may pass, as bits. None if it takes too long to say.
-    pub fn outcomes(&mut self, stream: usize, steps: &[StepId]) -> Option<Vec<u128>> {
+    pub(crate) fn outcomes(&mut self, stream: usize, steps: &[StepId]) -> Option<Vec<u128>> {
         let answer = self.answers.entry((self.firsts[stream], steps.to_vec())).or_insert_with(|| {
             let allowed = self.work_left.min(MAX_WORK);
             let mut search = Search { syntax: self.syntax, steps: steps.to_vec(), work_left: allowed };
@@ -80,12 +80,12 @@ impl<'a> Abilities<'a> {
 }
 
 impl Unions {
-    pub fn new() -> Self {
+    pub(crate) fn new() -> Self {
         Self { sets: vec![0], known: BTreeSet::from([0]) }
     }
 
     /// Adds the union of each set with any one of the `choices`. None if that is more work than is left.
-    pub fn widen(&mut self, choices: &BTreeSet<u128>, work_left: &mut usize) -> Option<()> {
+    pub(crate) fn widen(&mut self, choices: &BTreeSet<u128>, work_left: &mut usize) -> Option<()> {
         spend(work_left, self.sets.len() * choices.len())?;
         for place in 0..self.sets.len() {
             let set = self.sets[place];

@@ -113,7 +113,7 @@ impl State {
 
 impl Fact {
     /// It is part of the stored format.
-    pub fn number(self) -> usize {
+    pub(crate) fn number(self) -> usize {
         match self {
             Self::Verdict(holds) => holds.into(),
             Self::Closed(stream) => 2 + 3 * stream,
@@ -124,15 +124,15 @@ impl Fact {
 }
 
 impl Facts {
-    pub fn has(&self, fact: Fact) -> bool {
+    pub(crate) fn has(&self, fact: Fact) -> bool {
         self.has_number(fact.number())
     }
 
-    pub fn verdict(&self) -> Verdict {
+    pub(crate) fn verdict(&self) -> Verdict {
         [true, false].into_iter().find(|&holds| self.has(Fact::Verdict(holds))).map_or(Verdict::Maybe, Verdict::from)
     }
 
-    pub fn numbers(&self) -> impl Iterator<Item = usize> {
+    pub(crate) fn numbers(&self) -> impl Iterator<Item = usize> {
         (0..64 * self.0.len()).filter(|&number| self.has_number(number))
     }
 
@@ -162,18 +162,18 @@ pub(super) struct Update<'a> {
 }
 
 impl<'a> Update<'a> {
-    pub fn new(circuit: &'a Circuit, state: &'a mut State, effects: &'a mut Effects) -> Self {
+    pub(crate) fn new(circuit: &'a Circuit, state: &'a mut State, effects: &'a mut Effects) -> Self {
         Self { circuit, state, effects }
     }
 
-    pub fn start(mut self) {
+    pub(crate) fn start(mut self) {
         self.record(Entry::Format);
         for Waiter { target, value, condition } in &self.circuit.initial {
             self.offer(*target, value, condition);
         }
     }
 
-    pub fn append(mut self, stream: usize, fragment: &Tree) -> Result<(), Error> {
+    pub(crate) fn append(mut self, stream: usize, fragment: &Tree) -> Result<(), Error> {
         if !self.state.is_useful(stream) {
             return Ok(());
         }
@@ -199,7 +199,7 @@ impl<'a> Update<'a> {
         Ok(())
     }
 
-    pub fn judge(mut self, outlooks: &Outlooks, left: &[Option<u64>]) -> Verdict {
+    pub(crate) fn judge(mut self, outlooks: &Outlooks, left: &[Option<u64>]) -> Verdict {
         assert_eq!(left.len(), self.circuit.streams.len(), "each stream has a count");
         loop {
             let situation = self.situation(left);

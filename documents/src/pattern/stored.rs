@@ -64,7 +64,7 @@ pub(super) fn restore(circuit: &Circuit, state: &mut State, piece: &[u8]) -> Res
 }
 
 impl Entry<'_> {
-    pub fn write(&self, circuit: &Circuit, out: &mut Vec<u8>) {
+    pub(crate) fn write(&self, circuit: &Circuit, out: &mut Vec<u8>) {
         match self {
             Self::Format => write_numbers(&[0, VERSION, circuit.gates.len()], out),
             Self::Fact(number) => write_numbers(&[1, *number], out),

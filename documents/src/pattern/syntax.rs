@@ -78,7 +78,7 @@ pub(super) enum Op {
 
 impl Syntax {
     /// Calls `visit` on each term of a step's predicate, and of the steps that this uses.
-    pub fn walk<'a>(&'a self, step: StepId, visit: &mut dyn FnMut(&'a Expr)) {
+    pub(crate) fn walk<'a>(&'a self, step: StepId, visit: &mut dyn FnMut(&'a Expr)) {
         self.steps[step].predicate.terms(&mut |term| {
             visit(term);
             match term {
@@ -95,13 +95,13 @@ impl Syntax {
 
 impl Step {
     /// Whether a node of this kind and name can pass it.
-    pub fn accepts(&self, kind: Kind, name: &str) -> bool {
+    pub(crate) fn accepts(&self, kind: Kind, name: &str) -> bool {
         self.kind == kind && self.name.as_ref().is_none_or(|wanted| wanted == name)
     }
 }
 
 impl Expr {
-    pub fn and(self, other: Self) -> Self {
+    pub(crate) fn and(self, other: Self) -> Self {
         match self {
             Self::Const(true) => other,
             Self::All(mut parts) => {
@@ -113,7 +113,7 @@ impl Expr {
     }
 
     /// Calls `visit` on what it combines with `and`, `or` and `not`.
-    pub fn terms<'a>(&'a self, visit: &mut dyn FnMut(&'a Expr)) {
+    pub(crate) fn terms<'a>(&'a self, visit: &mut dyn FnMut(&'a Expr)) {
         match self {
             Self::Not(inner) => inner.terms(visit),
             Self::All(parts) | Self::Any(parts) => parts.iter().for_each(|part| part.terms(visit)),
@@ -123,7 +123,7 @@ impl Expr {
 }
 
 impl Literal {
-    pub fn number(&self) -> f64 {
+    pub(crate) fn number(&self) -> f64 {
         match self {
             Self::Text(text) => number(text),
             Self::Number(bits) => f64::from_bits(*bits),
@@ -131,7 +131,7 @@ impl Literal {
     }
 
     /// Whether a node with this value compares so with it.
-    pub fn admits(&self, value: &str, op: Op) -> bool {
+    pub(crate) fn admits(&self, value: &str, op: Op) -> bool {
         match self {
             Self::Text(text) => op.texts(value, text),
             Self::Number(_) => op.numbers(number(value), self.number()),
@@ -141,7 +141,7 @@ impl Literal {
 
 impl Op {
     /// The operator that says the same with its sides exchanged.
-    pub fn flipped(self) -> Self {
+    pub(crate) fn flipped(self) -> Self {
         match self {
             Self::Eq | Self::Ne => self,
             Self::Lt => Self::Gt,
@@ -152,15 +152,15 @@ impl Op {
     }
 
     /// Whether it compares even texts as numbers.
-    pub fn orders(self) -> bool {
+    pub(crate) fn orders(self) -> bool {
         !matches!(self, Self::Eq | Self::Ne)
     }
 
-    pub fn texts(self, left: &str, right: &str) -> bool {
+    pub(crate) fn texts(self, left: &str, right: &str) -> bool {
         if self.orders() { self.numbers(number(left), number(right)) } else { (left == right) == (self == Self::Eq) }
     }
 
-    pub fn numbers(self, left: f64, right: f64) -> bool {
+    pub(crate) fn numbers(self, left: f64, right: f64) -> bool {
         match self {
             Self::Eq => left == right,
             Self::Ne => left != right,

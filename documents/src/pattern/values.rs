@@ -18,12 +18,12 @@ pub(super) struct Pool {
 }
 
 impl Pool {
-    pub fn new(op: Op) -> Self {
+    pub(crate) fn new(op: Op) -> Self {
         Self { op, members: HashSet::new(), extreme: None, bytes: size_of::<Self>() }
     }
 
     /// Whether `value` compares with a member.
-    pub fn answers(&self, value: &str) -> bool {
+    pub(crate) fn answers(&self, value: &str) -> bool {
         match self.op {
             Op::Eq => self.members.contains(value),
             Op::Ne => self.members().any(|member| member != value),
@@ -32,7 +32,7 @@ impl Pool {
     }
 
     /// Whether it would answer more with this member.
-    pub fn lacks(&self, value: &str) -> bool {
+    pub(crate) fn lacks(&self, value: &str) -> bool {
         let is_beyond =
             |op: Op| !number(value).is_nan() && self.extreme.is_none_or(|extreme| op.numbers(number(value), extreme));
         match self.op {
@@ -43,7 +43,7 @@ impl Pool {
         }
     }
 
-    pub fn add(&mut self, value: &str) {
+    pub(crate) fn add(&mut self, value: &str) {
         if self.lacks(value) {
             if self.op.orders() {
                 *self = Self { extreme: Some(number(value)), ..Self::new(self.op) };
@@ -53,11 +53,11 @@ impl Pool {
         }
     }
 
-    pub fn members(&self) -> impl Iterator<Item = &str> {
+    pub(crate) fn members(&self) -> impl Iterator<Item = &str> {
         self.members.iter().map(|member| &**member)
     }
 
-    pub fn bytes(&self) -> usize {
+    pub(crate) fn bytes(&self) -> usize {
         self.bytes
     }
 }

@@ -43,36 +43,36 @@ enum Key {
 }
 
 impl Waiting {
-    pub fn next_id(&self) -> u64 {
+    pub(crate) fn next_id(&self) -> u64 {
         self.waiters.last_key_value().map_or(0, |(id, _)| id.saturating_add(1))
     }
 
-    pub fn get(&self, id: u64) -> Option<&Arc<Waiter>> {
+    pub(crate) fn get(&self, id: u64) -> Option<&Arc<Waiter>> {
         self.waiters.get(&id)
     }
 
-    pub fn iter(&self) -> impl Iterator<Item = (u64, &Waiter)> {
+    pub(crate) fn iter(&self) -> impl Iterator<Item = (u64, &Waiter)> {
         self.waiters.iter().map(|(&id, waiter)| (id, &**waiter))
     }
 
-    pub fn targets(&self) -> impl Iterator<Item = GateId> {
+    pub(crate) fn targets(&self) -> impl Iterator<Item = GateId> {
         self.targets.keys().copied()
     }
 
-    pub fn bytes(&self) -> usize {
+    pub(crate) fn bytes(&self) -> usize {
         TABLES_BYTES + self.bytes
     }
 
-    pub fn is_empty(&self) -> bool {
+    pub(crate) fn is_empty(&self) -> bool {
         self.waiters.is_empty()
     }
 
     /// Whether another like this one would add nothing.
-    pub fn has(&self, waiter: &Waiter) -> bool {
+    pub(crate) fn has(&self, waiter: &Waiter) -> bool {
         self.distinct.contains(waiter)
     }
 
-    pub fn add(&mut self, circuit: &Circuit, id: u64, waiter: Waiter) {
+    pub(crate) fn add(&mut self, circuit: &Circuit, id: u64, waiter: Waiter) {
         let waiter = Arc::new(waiter);
         if circuit.select != Some(waiter.target) {
             self.distinct.insert(waiter.clone());
@@ -85,7 +85,7 @@ impl Waiting {
         self.waiters.insert(id, waiter);
     }
 
-    pub fn remove(&mut self, circuit: &Circuit, id: u64) {
+    pub(crate) fn remove(&mut self, circuit: &Circuit, id: u64) {
         let Some(waiter) = self.waiters.remove(&id) else { return };
         self.distinct.remove(&waiter);
         waiter.condition.values(&mut |gate, value| {
@@ -98,7 +98,7 @@ impl Waiting {
     }
 
     /// The waiters that look for a value which compares with this one of the gate's, oldest first.
-    pub fn woken(&self, gate: GateId, op: Op, value: &str) -> Vec<u64> {
+    pub(crate) fn woken(&self, gate: GateId, op: Op, value: &str) -> Vec<u64> {
         let between = |from: Key, to: Key| self.index.range((gate, from, 0)..=(gate, to, u64::MAX));
         let numbers = |from: f64, to: f64| between(Key::number(from), Key::number(to)).map(|entry| entry.2).collect();
         let mut ids: Vec<u64> = match op {

@@ -96,7 +96,7 @@ impl Stream {
     }
 
     /// An error at its position.
-    pub fn error(&self, cause: impl Into<String>) -> Error {
+    pub(crate) fn error(&self, cause: impl Into<String>) -> Error {
         Error { cause: cause.into(), line: self.line, column: self.column }
     }
 }

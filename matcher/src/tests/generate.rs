@@ -2,7 +2,7 @@
 
 use fastrand::Rng;
 
-pub struct Column {
+pub(crate) struct Column {
     name: &'static str,
     sql_type: &'static str,
     /// What filters compare, besides the column itself.
@@ -15,7 +15,7 @@ const fn column(name: &'static str, sql_type: &'static str, values: &'static str
     Column { name, sql_type, subjects: &[], values }
 }
 
-pub const COLUMNS: [Column; 11] = [
+pub(crate) const COLUMNS: [Column; 11] = [
     Column { subjects: &["10 / i", "abs(i)"], ..column("i", "int", "0,#,#,-#,##,##") },
     column("tags", "text[]", "#,#,abcdefgh#"),
     column("big", "bigint", "#,##,46116860184273#,-46116860184273#,9223372036854775807,-9223372036854775808"),
@@ -29,12 +29,12 @@ pub const COLUMNS: [Column; 11] = [
     Column { subjects: &["_time"], ..column("at", "timestamptz", "2005-01-1#T11:48:23Z,infinity,-infinity") },
 ];
 
-pub fn attributes() -> String {
+pub(crate) fn attributes() -> String {
     COLUMNS.map(|column| format!("{} {}", column.name, column.sql_type)).join(", ")
 }
 
 /// Some values are NULL, and some cannot be read.
-pub fn event(rng: &mut Rng) -> String {
+pub(crate) fn event(rng: &mut Rng) -> String {
     let members = COLUMNS.map(|column| match rng.u8(..12) {
         0 => format!(r#""{}":null"#, column.name),
         1 => format!(r#""{}":"\ud800""#, column.name),
@@ -47,7 +47,7 @@ pub fn event(rng: &mut Rng) -> String {
     format!("{{{}}}", members.join(","))
 }
 
-pub fn filter(rng: &mut Rng, columns: &[&Column], depth: u8) -> String {
+pub(crate) fn filter(rng: &mut Rng, columns: &[&Column], depth: u8) -> String {
     let glue = match rng.u8(..if depth == 3 { 7 } else { 20 }) {
         0..4 if depth > 0 => " AND ",
         4 if depth > 0 => " OR ",

@@ -32,7 +32,7 @@ pub(super) enum Conversion {
 
 impl Conversion {
     /// `None` if there is no such cast.
-    pub fn between(from: Type, to: Type) -> Option<Self> {
+    pub(crate) fn between(from: Type, to: Type) -> Option<Self> {
         let is_text = |own| matches!(own, TEXT | VARCHAR | CHAR);
         Some(match (from, to) {
             _ if from == to => Self::Keep,
@@ -48,11 +48,11 @@ impl Conversion {
         })
     }
 
-    pub fn for_each(self) -> Self {
+    pub(crate) fn for_each(self) -> Self {
         if self == Self::Keep { self } else { Self::Each(Box::new(self)) }
     }
 
-    pub fn apply(&self, value: &Value<'_>) -> Result<Value<'static>, Cause> {
+    pub(crate) fn apply(&self, value: &Value<'_>) -> Result<Value<'static>, Cause> {
         Ok(match (self, value) {
             (_, Value::Null) => Value::Null,
             (Self::Listed(Signature { run: Some(run), .. }), _) => {

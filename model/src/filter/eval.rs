@@ -78,13 +78,13 @@ pub(super) enum Envelope {
 }
 
 impl Expression {
-    pub fn value<'a>(&'a self, row: &'a Row<'_>) -> Result<Value<'a>, EvalError> {
+    pub(crate) fn value<'a>(&'a self, row: &'a Row<'_>) -> Result<Value<'a>, EvalError> {
         let evaluation = Evaluation::new(Some(row));
         evaluation.value(self).map_err(|cause| evaluation.error(cause))
     }
 
     /// Whether a condition is `wanted`, rather than the opposite or unknown. It fails only if that hangs on an error.
-    pub fn is(&self, wanted: bool, row: &Row<'_>) -> Result<bool, EvalError> {
+    pub(crate) fn is(&self, wanted: bool, row: &Row<'_>) -> Result<bool, EvalError> {
         let evaluation = Evaluation::new(Some(row));
         evaluation.is(wanted, self).map_err(|cause| evaluation.error(cause))
     }

@@ -38,21 +38,21 @@ pub(super) struct Evaluation<'r, 'e> {
 type Truth = Result<Option<bool>, Cause>;
 
 impl<'r, 'e> Evaluation<'r, 'e> {
-    pub fn new(row: Option<&'r Row<'e>>) -> Self {
+    pub(crate) fn new(row: Option<&'r Row<'e>>) -> Self {
         Self { row, cells: &[], made_bytes: Cell::new(0), work: row.map_or_else(Work::default, Row::work) }
     }
 
-    pub fn of_cells(cells: &'r [&'e str]) -> Self {
+    pub(crate) fn of_cells(cells: &'r [&'e str]) -> Self {
         Self { cells, ..Self::new(None) }
     }
 
     /// Past a ration any cause may be a wrong one, since a term that was cut short might have decided the whole.
-    pub fn error(&self, cause: Cause) -> EvalError {
+    pub(crate) fn error(&self, cause: Cause) -> EvalError {
         EvalError(if self.work.is_past_ration() { EvalError::COSTLY.into() } else { cause.into() })
     }
 
     /// Whether `condition` is `wanted`. Here a term that is unknown can decide the whole too.
-    pub fn is(&self, wanted: bool, condition: &Expression) -> Result<bool, Cause> {
+    pub(crate) fn is(&self, wanted: bool, condition: &Expression) -> Result<bool, Cause> {
         let (terms, one_suffices) = match condition {
             Expression::Not(inner) => return self.is(!wanted, inner),
             Expression::And(terms) => (terms, !wanted),
@@ -62,7 +62,7 @@ impl<'r, 'e> Evaluation<'r, 'e> {
         Ok(decide(one_suffices, terms.iter().map(|term| self.is(wanted, term).map(Some)))? == Some(true))
     }
 
-    pub fn value(&self, expression: &'r Expression) -> Result<Value<'r>, Cause> {
+    pub(crate) fn value(&self, expression: &'r Expression) -> Result<Value<'r>, Cause> {
         match expression {
             Expression::Constant(value) => Ok(value.borrowed()),
             Expression::Attribute(place, Scalar::Jsonb) => {

@@ -36,7 +36,7 @@ pub(super) enum Rest {
 }
 
 impl Pattern {
-    pub fn new(pattern: &str) -> Result<Self, String> {
+    pub(crate) fn new(pattern: &str) -> Result<Self, String> {
         let (mut pieces, mut piece) = (Vec::new(), Piece::new());
         let mut chars = pattern.chars();
         while let Some(c) = chars.next() {
@@ -54,7 +54,7 @@ impl Pattern {
     }
 
     /// The text with which every match starts.
-    pub fn prefix(&self) -> (String, Rest) {
+    pub(crate) fn prefix(&self) -> (String, Rest) {
         let rest = match &self.end {
             _ if self.start.contains(&None) => Rest::Pattern,
             None => Rest::Nothing,
@@ -64,7 +64,7 @@ impl Pattern {
         (self.start.iter().map_while(|&wanted| wanted).collect(), rest)
     }
 
-    pub fn matches(&self, text: &str) -> bool {
+    pub(crate) fn matches(&self, text: &str) -> bool {
         let accepts =
             |wanted: &Option<char>, found: Option<char>| found.is_some() && (wanted.is_none() || *wanted == found);
         let mut chars = text.chars();

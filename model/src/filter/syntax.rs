@@ -96,7 +96,7 @@ pub(super) struct Refusal {
 
 impl Syntax {
     #[inline]
-    pub fn new(span: Span, form: Form, mut parts: Vec<Self>) -> Result<Self, Refusal> {
+    pub(crate) fn new(span: Span, form: Form, mut parts: Vec<Self>) -> Result<Self, Refusal> {
         let height = 1 + parts.iter().map(|part| part.height).max().unwrap_or(0);
         parts.shrink_to_fit();
         if height > MAX_DEPTH { Err(Refusal::too_deep()) } else { Ok(Self { span, form, parts, height }) }
@@ -104,22 +104,22 @@ impl Syntax {
 }
 
 impl Span {
-    pub fn new(start: usize, end: usize) -> Self {
+    pub(crate) fn new(start: usize, end: usize) -> Self {
         Self { start: start as u32, end: end as u32 }
     }
 
-    pub fn range(self) -> std::ops::Range<usize> {
+    pub(crate) fn range(self) -> std::ops::Range<usize> {
         self.start as usize..self.end as usize
     }
 
     /// From the start of this to the end of `last`.
-    pub fn to(self, last: Self) -> Self {
+    pub(crate) fn to(self, last: Self) -> Self {
         Self { end: last.end, ..self }
     }
 }
 
 impl Comparison {
-    pub fn of(symbol: &str) -> Option<Self> {
+    pub(crate) fn of(symbol: &str) -> Option<Self> {
         Some(match symbol {
             "=" => Self::Equal,
             "<>" | "!=" => Self::NotEqual,
@@ -131,7 +131,7 @@ impl Comparison {
         })
     }
 
-    pub fn holds(self, order: Ordering) -> bool {
+    pub(crate) fn holds(self, order: Ordering) -> bool {
         match self {
             Self::Equal => order.is_eq(),
             Self::NotEqual => order.is_ne(),
@@ -144,43 +144,43 @@ impl Comparison {
 }
 
 impl Refusal {
-    pub fn at(span: Span, message: impl Into<String>) -> Self {
+    pub(crate) fn at(span: Span, message: impl Into<String>) -> Self {
         Self { span: Some(span), ..Self::whole(message) }
     }
 
-    pub fn whole(message: impl Into<String>) -> Self {
+    pub(crate) fn whole(message: impl Into<String>) -> Self {
         Self { span: None, message: message.into(), hint: String::new() }
     }
 
-    pub fn invalid(span: Span, hint: &str) -> Self {
+    pub(crate) fn invalid(span: Span, hint: &str) -> Self {
         Self::at(span, "the filter is not valid SQL").hint(hint)
     }
 
-    pub fn unsupported(span: Span, what: &str) -> Self {
+    pub(crate) fn unsupported(span: Span, what: &str) -> Self {
         Self::at(span, format!("{what} is not supported in a filter"))
     }
 
-    pub fn impure(span: Span, name: &str) -> Self {
+    pub(crate) fn impure(span: Span, name: &str) -> Self {
         let reason = "its value does not follow from the event, so a replay would select other events";
         Self::at(span, format!("{name} is not supported in a filter: {reason}"))
     }
 
-    pub fn too_deep() -> Self {
+    pub(crate) fn too_deep() -> Self {
         Self::whole(format!("the filter is nested more than {MAX_DEPTH} deep"))
     }
 
-    pub fn hint(self, hint: impl Into<String>) -> Self {
+    pub(crate) fn hint(self, hint: impl Into<String>) -> Self {
         Self { hint: hint.into(), ..self }
     }
 
     /// The same refusal, of an expression that stands in a query.
-    pub fn shown_in_query(self, text: &str) -> FilterError {
+    pub(crate) fn shown_in_query(self, text: &str) -> FilterError {
         let (first, rest) = self.message.split_at(self.message.find('\n').unwrap_or(self.message.len()));
         let message = first.replace("the filter", "the query").replace("in a filter", "in a query") + rest;
         Self { message, ..self }.shown_in(text)
     }
 
-    pub fn shown_in(self, text: &str) -> FilterError {
+    pub(crate) fn shown_in(self, text: &str) -> FilterError {
         FilterError(match self.span {
             Some(span) => point_at(&self.message, text, span.range(), &self.hint),
             None => self.message,

@@ -31,26 +31,26 @@ impl Default for Work {
 
 impl Work {
     /// As much as ordinary filters need for an event of this size, and not much more.
-    pub fn rationed(event_bytes: usize) -> Self {
+    pub(crate) fn rationed(event_bytes: usize) -> Self {
         Self { spent: Cell::new(0), limit: (RATION.0 + RATION.1 * event_bytes).min(MAX_STEPS) }
     }
 
-    pub fn steps(&self) -> usize {
+    pub(crate) fn steps(&self) -> usize {
         self.spent.get()
     }
 
-    pub fn is_past_ration(&self) -> bool {
+    pub(crate) fn is_past_ration(&self) -> bool {
         self.limit < MAX_STEPS && self.steps() > self.limit
     }
 
     /// Once it has failed, it always does.
-    pub fn spend(&self, steps: usize) -> Result<(), Cause> {
+    pub(crate) fn spend(&self, steps: usize) -> Result<(), Cause> {
         self.spent.set(self.steps().saturating_add(steps));
         if self.steps() > self.limit { Err("the filter takes too much work for one event".into()) } else { Ok(()) }
     }
 
     /// Pays for a function to go through `value`.
-    pub fn spend_on(&self, value: &Value<'_>) -> Result<(), Cause> {
+    pub(crate) fn spend_on(&self, value: &Value<'_>) -> Result<(), Cause> {
         self.spend(match value {
             Value::Array(array) => array.elements.len() * ELEMENT + value.size(),
             Value::Numeric(_) => value.size() * (BYTE + value.size().min(MAX_DIGITS) / 8),

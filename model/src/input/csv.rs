@@ -22,7 +22,7 @@ pub(super) struct CsvEvents<'a> {
 }
 
 impl<'a> CsvEvents<'a> {
-    pub fn new(event_type: &'a EventType, mut text: Decoded<'a>) -> Result<Self, InputError> {
+    pub(crate) fn new(event_type: &'a EventType, mut text: Decoded<'a>) -> Result<Self, InputError> {
         let (header, record) = Header::read(event_type, &mut text)?;
         Ok(Self { event_type, text, header, record })
     }
@@ -77,13 +77,13 @@ pub(super) struct Record {
 }
 
 impl Record {
-    pub fn new(delimiter: u8) -> Self {
+    pub(crate) fn new(delimiter: u8) -> Self {
         let reader = csv_core::ReaderBuilder::new().delimiter(delimiter).build();
         Self { reader, delimiter, padded: false, line: 1, text: String::new(), cells: Vec::new() }
     }
 
     /// Reads the next row, if there is one.
-    pub fn read(&mut self, from: &mut Decoded<'_>) -> Result<bool, InputError> {
+    pub(crate) fn read(&mut self, from: &mut Decoded<'_>) -> Result<bool, InputError> {
         while let [b'\r' | b'\n', ..] = from.ready()? {
             from.consume(1);
             from.start_row();
@@ -143,22 +143,22 @@ impl Record {
     }
 
     /// The text of a cell that the row has, and whether it was quoted.
-    pub fn cell(&self, column: usize) -> (&str, bool) {
+    pub(crate) fn cell(&self, column: usize) -> (&str, bool) {
         let start = column.checked_sub(1).map_or(0, |before| self.cells[before].0);
         let (end, quoted) = self.cells[column];
         (&self.text[start..end], quoted)
     }
 
-    pub fn cells(&self) -> impl ExactSizeIterator<Item = &str> {
+    pub(crate) fn cells(&self) -> impl ExactSizeIterator<Item = &str> {
         (0..self.cells.len()).map(|column| self.cell(column).0)
     }
 
-    pub fn is_all_quoted(&self) -> bool {
+    pub(crate) fn is_all_quoted(&self) -> bool {
         self.cells.iter().all(|&(_, quoted)| quoted)
     }
 
     /// Whether the row has nothing but separators and spaces. Old DOS programs end a file with Ctrl-Z.
-    pub fn is_blank(&self) -> bool {
+    pub(crate) fn is_blank(&self) -> bool {
         self.text.trim_matches(|c: char| c.is_whitespace() || c == '\x1a').is_empty()
     }
 }

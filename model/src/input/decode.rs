@@ -33,7 +33,7 @@ enum End {
 }
 
 impl<'a> Decoded<'a> {
-    pub fn new(from: &'a mut dyn BufRead) -> Result<Self, InputError> {
+    pub(crate) fn new(from: &'a mut dyn BufRead) -> Result<Self, InputError> {
         let mut head = Vec::new();
         from.take(HEAD_BYTES).read_to_end(&mut head).map_err(InputError::new)?;
         let decoder = encoding(&head).map_err(InputError::new)?.new_decoder_with_bom_removal();
@@ -42,17 +42,17 @@ impl<'a> Decoded<'a> {
     }
 
     /// The line that the next byte is on.
-    pub fn line(&self) -> u64 {
+    pub(crate) fn line(&self) -> u64 {
         self.line
     }
 
     /// Begins to count the bytes of another row.
-    pub fn start_row(&mut self) {
+    pub(crate) fn start_row(&mut self) {
         self.row_bytes = 0;
     }
 
     /// The next `length` bytes or more, unless the text ends before.
-    pub fn peek(&mut self, length: usize) -> Result<&[u8], InputError> {
+    pub(crate) fn peek(&mut self, length: usize) -> Result<&[u8], InputError> {
         while self.text.len() - self.at < length && self.end.is_none() {
             self.decode_more().map_err(InputError::new)?;
         }
@@ -60,7 +60,7 @@ impl<'a> Decoded<'a> {
     }
 
     /// The text that is ready to be consumed, which is empty only at the end.
-    pub fn ready(&mut self) -> Result<&[u8], InputError> {
+    pub(crate) fn ready(&mut self) -> Result<&[u8], InputError> {
         let line = self.line;
         self.fill_buf().map_err(|error| InputError::new(error).on_line(line))
     }

@@ -45,7 +45,7 @@ struct Names<'a> {
 
 impl Header {
     /// Reads up to the end of the header, and gives the reader for the rows.
-    pub fn read(event_type: &EventType, text: &mut Decoded<'_>) -> Result<(Option<Self>, Record), InputError> {
+    pub(crate) fn read(event_type: &EventType, text: &mut Decoded<'_>) -> Result<(Option<Self>, Record), InputError> {
         let declared = declared_delimiter(text)?;
         let names = Names::new(event_type);
         let head = text.peek(SEARCHED_BYTES)?;
@@ -108,12 +108,12 @@ impl Header {
     }
 
     /// The column of the attribute at `place`.
-    pub fn column(&self, place: usize) -> Option<usize> {
+    pub(crate) fn column(&self, place: usize) -> Option<usize> {
         self.columns[place]
     }
 
     /// Whether `record` is neither empty nor the header again, as it is where files were joined.
-    pub fn has_event_in(&self, record: &Record) -> bool {
+    pub(crate) fn has_event_in(&self, record: &Record) -> bool {
         // With one column, `""` and the column's name are values like any other.
         if self.names.len() == 1 {
             return !record.is_blank() || record.cell(0).1;
@@ -122,12 +122,12 @@ impl Header {
     }
 
     /// Whether the file's writer quotes every cell, so that its `""` is just an empty one.
-    pub fn quotes_everything(&self, record: &Record) -> bool {
+    pub(crate) fn quotes_everything(&self, record: &Record) -> bool {
         self.may_quote_everything && record.is_all_quoted()
     }
 
     /// Whether `record` has a label such as Total, and otherwise only numbers.
-    pub fn looks_like_totals(&self, record: &Record) -> bool {
+    pub(crate) fn looks_like_totals(&self, record: &Record) -> bool {
         let is_label =
             |cell: &str| TOTALS.iter().any(|label| label.eq_ignore_ascii_case(cell.trim().trim_end_matches(':')));
         let mut filled = record.cells().enumerate().filter(|(_, cell)| !cell.trim().is_empty()).peekable();
@@ -137,7 +137,7 @@ impl Header {
     }
 
     /// Checks that `record` has a cell under every name, and nothing where there is no name.
-    pub fn check_width(&self, record: &Record) -> Result<(), InputError> {
+    pub(crate) fn check_width(&self, record: &Record) -> Result<(), InputError> {
         let width = record.cells().len();
         if let Some(name) = self.names.iter().skip(width).find(|name| !name.is_empty()) {
             return Err(InputError::new(format_args!("the row ends before the column {}", quote(name))));

@@ -54,7 +54,7 @@ impl Events for JsonEvents<'_> {
 }
 
 impl<'a> JsonEvents<'a> {
-    pub fn new(event_type: &'a EventType, text: Decoded<'a>) -> Self {
+    pub(crate) fn new(event_type: &'a EventType, text: Decoded<'a>) -> Self {
         Self { event_type, text, object: Vec::new(), in_array: false }
     }
 

@@ -69,7 +69,7 @@ const SUGGESTED: &str = "integer,int,bigint,smallint,boolean,numeric,decimal,rea
 
 impl SqlType {
     /// Reads a type as SQL spells it, and gives its canonical name as well.
-    pub fn parse(text: &str) -> Result<(Self, String), UnknownType> {
+    pub(crate) fn parse(text: &str) -> Result<(Self, String), UnknownType> {
         let (element, array) = strip_array(text.trim());
         let (scalar, mut name) = parse_scalar(element)?;
         if array {
@@ -79,12 +79,12 @@ impl SqlType {
     }
 
     /// Whether empty text, or only spaces, is a value of this type.
-    pub fn may_be_blank(self) -> bool {
+    pub(crate) fn may_be_blank(self) -> bool {
         !self.array && (self.scalar.is_text() || matches!(self.scalar, Scalar::Enum | Scalar::Other | Scalar::Bytea))
     }
 
     /// Whether every value of `earlier` is a value of this type too, and reads the same.
-    pub fn holds(self, earlier: Self) -> bool {
+    pub(crate) fn holds(self, earlier: Self) -> bool {
         use Scalar::*;
         let whole_digits = |scalar| match scalar {
             SmallInt => 5,
@@ -114,27 +114,27 @@ impl SqlType {
 
 impl Scalar {
     /// Whether it is `text`, `varchar` or `char`.
-    pub fn is_text(self) -> bool {
+    pub(crate) fn is_text(self) -> bool {
         matches!(self, Self::Text | Self::Varchar(_) | Self::Char(_))
     }
 
     /// Whether it is `smallint`, `int` or `bigint`.
-    pub fn is_integer(self) -> bool {
+    pub(crate) fn is_integer(self) -> bool {
         matches!(self, Self::SmallInt | Self::Int | Self::BigInt)
     }
 
     /// Whether it is an integer, `numeric` or a floating-point type.
-    pub fn is_number(self) -> bool {
+    pub(crate) fn is_number(self) -> bool {
         self.is_integer() || matches!(self, Self::Numeric(_) | Self::Real | Self::Double)
     }
 
     /// Whether it is `date`, `timestamp` or `timestamptz`.
-    pub fn has_date(self) -> bool {
+    pub(crate) fn has_date(self) -> bool {
         matches!(self, Self::Date | Self::Timestamp(_) | Self::Timestamptz(_))
     }
 
     /// Whether a value may be any JSON at all.
-    pub fn is_any_json(self) -> bool {
+    pub(crate) fn is_any_json(self) -> bool {
         matches!(self, Self::Json | Self::Jsonb | Self::Other)
     }
 }

@@ -26,7 +26,7 @@ impl From<i64> for Numeric<'static> {
 
 impl Numeric<'_> {
     /// The float, rounded to so many significant digits.
-    pub fn of_float(number: f64, digits: usize) -> Outcome {
+    pub(crate) fn of_float(number: f64, digits: usize) -> Outcome {
         if !number.is_finite() || number == 0.0 {
             return Ok(special(number));
         }
@@ -35,27 +35,27 @@ impl Numeric<'_> {
     }
 
     /// The nearest integer, or one that is out of the range of every integer type.
-    pub fn to_integer(&self) -> Result<i128, Cause> {
+    pub(crate) fn to_integer(&self) -> Result<i128, Cause> {
         if !self.is_finite() {
             return Err(format!("cannot convert {} to an integer", self.as_str()).into());
         }
         Ok(self.rounded(0, RoundingMode::HalfUp)?.as_str().parse().unwrap_or(i128::MAX))
     }
 
-    pub fn negated(&self) -> Numeric<'static> {
+    pub(crate) fn negated(&self) -> Numeric<'static> {
         if self.class() > 0.0 { Numeric(format!("-{}", self.as_str()).into()) } else { self.abs() }
     }
 
-    pub fn abs(&self) -> Numeric<'static> {
+    pub(crate) fn abs(&self) -> Numeric<'static> {
         Numeric(split_sign(self.as_str()).1.to_owned().into())
     }
 
-    pub fn sign(&self) -> Numeric<'static> {
+    pub(crate) fn sign(&self) -> Numeric<'static> {
         let class = self.class();
         if class.is_nan() { special(class) } else { Numeric::from(class.clamp(-1.0, 1.0) as i64) }
     }
 
-    pub fn plus(&self, other: &Numeric<'_>) -> Outcome {
+    pub(crate) fn plus(&self, other: &Numeric<'_>) -> Outcome {
         if !self.is_finite() || !other.is_finite() {
             return Ok(special(self.class() + other.class()));
         }
@@ -63,25 +63,25 @@ impl Numeric<'_> {
         Ok(scaled(self.digits(scale)? + other.digits(scale)?, scale))
     }
 
-    pub fn times(&self, other: &Numeric<'_>) -> Outcome {
+    pub(crate) fn times(&self, other: &Numeric<'_>) -> Outcome {
         if !self.is_finite() || !other.is_finite() {
             return Ok(special(self.class() * other.class()));
         }
         Ok(scaled(self.digits(self.scale())? * other.digits(other.scale())?, self.scale() + other.scale()))
     }
 
-    pub fn divided_by(&self, divisor: &Numeric<'_>) -> Outcome {
+    pub(crate) fn divided_by(&self, divisor: &Numeric<'_>) -> Outcome {
         let ((weight, first), (divisor_weight, divisor_first)) = (self.leading_group(), divisor.leading_group());
         let weight = weight - divisor_weight - i64::from(first <= divisor_first);
         let scale = (SIGNIFICANT_DIGITS - 4 * weight).max(self.scale()).max(divisor.scale()).min(MAX_INEXACT_SCALE);
         self.quotient(divisor, scale + 1)?.rounded_if_finite(divisor, scale)
     }
 
-    pub fn whole_quotient(&self, divisor: &Numeric<'_>) -> Outcome {
+    pub(crate) fn whole_quotient(&self, divisor: &Numeric<'_>) -> Outcome {
         self.quotient(divisor, 0)
     }
 
-    pub fn remainder(&self, divisor: &Numeric<'_>) -> Outcome {
+    pub(crate) fn remainder(&self, divisor: &Numeric<'_>) -> Outcome {
         self.check_divisor(divisor)?;
         if !self.is_finite() || divisor.class().is_nan() {
             return Ok(special(f64::NAN));
@@ -93,7 +93,7 @@ impl Numeric<'_> {
         Ok(scaled(self.digits(scale)? % divisor.digits(scale)?, scale))
     }
 
-    pub fn root(&self) -> Outcome {
+    pub(crate) fn root(&self) -> Outcome {
         if self.class() < 0.0 {
             return Err(NEGATIVE_ROOT.into());
         }
@@ -105,7 +105,7 @@ impl Numeric<'_> {
     }
 
     /// With a negative `scale`, that many digits before the point become zeros.
-    pub fn rounded(&self, scale: i64, mode: RoundingMode) -> Outcome {
+    pub(crate) fn rounded(&self, scale: i64, mode: RoundingMode) -> Outcome {
         if !self.is_finite() {
             return Ok(special(self.class()));
         }

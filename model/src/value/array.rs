@@ -19,12 +19,12 @@ pub(crate) struct Array {
 
 impl Array {
     /// An array of one dimension, or an empty one.
-    pub fn list(elements: Vec<Value<'static>>) -> Self {
+    pub(crate) fn list(elements: Vec<Value<'static>>) -> Self {
         Self { dimensions: if elements.is_empty() { Vec::new() } else { vec![elements.len()] }, elements }
     }
 
     /// Reads a literal such as `{1,NULL}`.
-    pub fn parse(element: Scalar, text: &str) -> Result<Self, Cause> {
+    pub(crate) fn parse(element: Scalar, text: &str) -> Result<Self, Cause> {
         let json = array_literal_to_json(text.trim_ascii()).filter(|json| json.starts_with('['));
         let json = json.ok_or(r#"is not an array; write it like {a,"b c",NULL}"#)?;
         Self::read(&json, MAX_DIMENSIONS, |item| match item {
@@ -34,7 +34,7 @@ impl Array {
     }
 
     /// Reads an attribute's canonical JSON, which is not `null`.
-    pub fn from_json(element: Scalar, json: &str) -> Result<Self, Cause> {
+    pub(crate) fn from_json(element: Scalar, json: &str) -> Result<Self, Cause> {
         // Where an element may be a JSON array itself, nothing tells it from a further dimension.
         let most_dimensions = if element.is_any_json() { 1 } else { MAX_DIMENSIONS };
         Self::read(json, most_dimensions, |item| Value::from_json(element, item).map(Value::into_owned))
@@ -66,14 +66,14 @@ impl Array {
     }
 
     /// The array as PostgreSQL prints it.
-    pub fn to_text(&self, element: Scalar) -> String {
+    pub(crate) fn to_text(&self, element: Scalar) -> String {
         let mut out = String::new();
         write_rows(&self.dimensions, &self.elements, element, &mut out);
         out
     }
 
     /// PostgreSQL's order: by the elements, and then by the shape.
-    pub fn compare(&self, other: &Self) -> Ordering {
+    pub(crate) fn compare(&self, other: &Self) -> Ordering {
         let shape = |array: &Self| (array.elements.len(), array.dimensions.len());
         let mut orders = self.elements.iter().zip(&other.elements).map(|(a, b)| Self::compare_elements(a, b));
         (orders.find(|order| order.is_ne()))
@@ -81,7 +81,7 @@ impl Array {
     }
 
     /// The order of elements, in which NULL equals itself and is above all else.
-    pub fn compare_elements(a: &Value<'_>, b: &Value<'_>) -> Ordering {
+    pub(crate) fn compare_elements(a: &Value<'_>, b: &Value<'_>) -> Ordering {
         a.compare(b).unwrap_or_else(|| matches!(a, Value::Null).cmp(&matches!(b, Value::Null)))
     }
 }

@@ -23,35 +23,35 @@ pub(crate) struct Day {
 
 impl Day {
     /// The day that is `days` after 2000-01-01.
-    pub fn at(days: i64) -> Self {
+    pub(crate) fn at(days: i64) -> Self {
         let since = jiff::SignedDuration::from_hours(days.rem_euclid(DAYS_IN_400_YEARS) * 24);
         Self { in_cycle: DAY_ZERO.saturating_add(since), cycles: days.div_euclid(DAYS_IN_400_YEARS) }
     }
 
-    pub fn new(year: i64, month: i64, day: i64) -> Option<Self> {
+    pub(crate) fn new(year: i64, month: i64, day: i64) -> Option<Self> {
         let in_cycle = 2000 + year.rem_euclid(400) as i16;
         let in_cycle = jiff::civil::Date::new(in_cycle, month.try_into().ok()?, day.try_into().ok()?).ok()?;
         Some(Self { in_cycle, cycles: (year - 2000).div_euclid(400) })
     }
 
     /// Days since 2000-01-01.
-    pub fn number(self) -> i64 {
+    pub(crate) fn number(self) -> i64 {
         self.in_cycle.duration_since(DAY_ZERO).as_hours() / 24 + self.cycles * DAYS_IN_400_YEARS
     }
 
-    pub fn year(self) -> i64 {
+    pub(crate) fn year(self) -> i64 {
         i64::from(self.in_cycle.year()) + self.cycles * 400
     }
 
-    pub fn iso_year(self) -> i64 {
+    pub(crate) fn iso_year(self) -> i64 {
         i64::from(self.in_cycle.iso_week_date().year()) + self.cycles * 400
     }
 
-    pub fn month(self) -> i64 {
+    pub(crate) fn month(self) -> i64 {
         self.in_cycle.month().into()
     }
 
-    pub fn day(self) -> i64 {
+    pub(crate) fn day(self) -> i64 {
         self.in_cycle.day().into()
     }
 

@@ -37,7 +37,7 @@ impl Interval {
     }
 
     /// The length by which intervals are ordered, for which a month has 30 days.
-    pub fn length(self) -> i128 {
+    pub(crate) fn length(self) -> i128 {
         (i128::from(self.months) * 30 + i128::from(self.days)) * i128::from(DAY) + i128::from(self.micros)
     }
 

@@ -12,7 +12,7 @@ type Outcome = Result<Interval, &'static str>;
 
 impl Interval {
     /// -1 or 1 for an infinity, and otherwise 0.
-    pub fn infinite_sign(self) -> i8 {
+    pub(crate) fn infinite_sign(self) -> i8 {
         i8::from(self == INFINITY) - i8::from(self == NEGATIVE_INFINITY)
     }
 
@@ -27,32 +27,32 @@ impl Interval {
         (a != 0 || b != 0).then(|| Self::infinity(f64::from(a + b)))
     }
 
-    pub fn negated(self) -> Outcome {
+    pub(crate) fn negated(self) -> Outcome {
         Self::default().minus(self)
     }
 
-    pub fn plus(self, other: Self) -> Outcome {
+    pub(crate) fn plus(self, other: Self) -> Outcome {
         Self::of_infinities(self.infinite_sign(), other.infinite_sign()).unwrap_or_else(|| {
             let Self { months, days, micros } = other;
             Self::finite(self.months.checked_add(months), self.days.checked_add(days), self.micros.checked_add(micros))
         })
     }
 
-    pub fn minus(self, other: Self) -> Outcome {
+    pub(crate) fn minus(self, other: Self) -> Outcome {
         Self::of_infinities(self.infinite_sign(), -other.infinite_sign()).unwrap_or_else(|| {
             let Self { months, days, micros } = other;
             Self::finite(self.months.checked_sub(months), self.days.checked_sub(days), self.micros.checked_sub(micros))
         })
     }
 
-    pub fn times(self, factor: f64) -> Outcome {
+    pub(crate) fn times(self, factor: f64) -> Outcome {
         if self.infinite_sign() != 0 || factor.is_infinite() {
             return Self::infinity(self.length().signum() as f64 * factor);
         }
         self.scaled(|part| part * factor)
     }
 
-    pub fn divided_by(self, divisor: f64) -> Outcome {
+    pub(crate) fn divided_by(self, divisor: f64) -> Outcome {
         match self.infinite_sign() {
             _ if divisor == 0.0 => Err("division by zero"),
             0 => self.scaled(|part| part / divisor),
@@ -86,7 +86,7 @@ impl Interval {
     }
 
     /// The time of day that is this long after `time`, or before it if `sign` is -1.
-    pub fn shift_time(self, time: i64, sign: i64) -> Result<i64, &'static str> {
+    pub(crate) fn shift_time(self, time: i64, sign: i64) -> Result<i64, &'static str> {
         match self.infinite_sign() {
             0 => Ok(time.wrapping_add(self.micros.wrapping_mul(sign)).rem_euclid(DAY)),
             _ => Err("an infinite interval cannot be added to a time"),

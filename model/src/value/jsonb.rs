@@ -24,12 +24,12 @@ pub(crate) enum Jsonb {
 }
 
 impl Jsonb {
-    pub fn parse(text: &str) -> Result<Self, Cause> {
+    pub(crate) fn parse(text: &str) -> Result<Self, Cause> {
         Self::read(well_formed(text)?, 0)
     }
 
     /// An object in which the last of equal keys counts.
-    pub fn object(mut members: Vec<(String, Self)>) -> Self {
+    pub(crate) fn object(mut members: Vec<(String, Self)>) -> Self {
         members.reverse();
         members.sort_by(|(a, _), (b, _)| key_order(a, b));
         members.dedup_by(|(a, _), (b, _)| a == b);
@@ -60,13 +60,13 @@ impl Jsonb {
     }
 
     /// The value of an object's key.
-    pub fn get(&self, key: &str) -> Option<&Self> {
+    pub(crate) fn get(&self, key: &str) -> Option<&Self> {
         let Self::Object(members) = self else { return None };
         members.binary_search_by(|(known, _)| key_order(known, key)).ok().map(|place| &members[place].1)
     }
 
     /// The elements of an array. Any other value stands for an array of itself.
-    pub fn as_elements(&self) -> &[Self] {
+    pub(crate) fn as_elements(&self) -> &[Self] {
         match self {
             Self::Array(elements) => elements,
             _ => std::slice::from_ref(self),
@@ -74,12 +74,12 @@ impl Jsonb {
     }
 
     /// What `jsonb_typeof` calls it.
-    pub fn kind(&self) -> &'static str {
+    pub(crate) fn kind(&self) -> &'static str {
         ["null", "string", "number", "boolean", "array", "object"][self.rank()]
     }
 
     /// The value as PostgreSQL prints it.
-    pub fn to_text(&self) -> String {
+    pub(crate) fn to_text(&self) -> String {
         let mut out = Vec::new();
         self.write(&mut out);
         String::from_utf8(out).expect("JSON is written as UTF-8")
@@ -114,7 +114,7 @@ impl Jsonb {
     }
 
     /// PostgreSQL's order, in which an empty array at the top is below every scalar.
-    pub fn compare(&self, other: &Self) -> Ordering {
+    pub(crate) fn compare(&self, other: &Self) -> Ordering {
         let is_filled = |json: &Self| !json.as_elements().is_empty();
         is_filled(self).cmp(&is_filled(other)).then_with(|| self.compare_nested(other))
     }
@@ -148,7 +148,7 @@ impl Jsonb {
     }
 
     /// `@>`. Only at the top does an array contain a bare scalar. It adds its comparisons to `steps`.
-    pub fn contains(&self, part: &Self, steps: &mut usize) -> Result<bool, Cause> {
+    pub(crate) fn contains(&self, part: &Self, steps: &mut usize) -> Result<bool, Cause> {
         let found = match part {
             Self::Array(_) | Self::Object(_) => self.contains_nested(part, steps),
             _ => self.as_elements().iter().any(|element| element.compare_nested(part).is_eq()),

@@ -62,7 +62,7 @@ pub(crate) enum Value<'a> {
 
 impl<'a> Value<'a> {
     /// Reads `text` as a value of `scalar`, without regard to the type's length or precision.
-    pub fn parse(scalar: Scalar, text: &'a str, surplus: Surplus) -> Result<Self, Cause> {
+    pub(crate) fn parse(scalar: Scalar, text: &'a str, surplus: Surplus) -> Result<Self, Cause> {
         let trimmed = text.trim_ascii();
         Ok(match scalar {
             Scalar::Boolean => Self::Boolean(parse_boolean(trimmed)?),
@@ -87,7 +87,7 @@ impl<'a> Value<'a> {
     }
 
     /// Reads canonical JSON as a value of `scalar`.
-    pub fn from_json(scalar: Scalar, json: &'a str) -> Result<Self, Cause> {
+    pub(crate) fn from_json(scalar: Scalar, json: &'a str) -> Result<Self, Cause> {
         if json == "null" {
             return Ok(Self::Null);
         }
@@ -101,7 +101,7 @@ impl<'a> Value<'a> {
     }
 
     /// About how many bytes it takes.
-    pub fn size(&self) -> usize {
+    pub(crate) fn size(&self) -> usize {
         match self {
             Self::Numeric(number) => number.as_str().len(),
             Self::Text(text) => text.len(),
@@ -113,7 +113,7 @@ impl<'a> Value<'a> {
     }
 
     /// The same value, without a copy of its text.
-    pub fn borrowed(&self) -> Value<'_> {
+    pub(crate) fn borrowed(&self) -> Value<'_> {
         match self {
             Self::Numeric(number) => Value::Numeric(Numeric(number.as_str().into())),
             Self::Text(text) => Value::Text(Cow::Borrowed(text)),
@@ -122,7 +122,7 @@ impl<'a> Value<'a> {
     }
 
     /// The same value, borrowing nothing.
-    pub fn into_owned(self) -> Value<'static> {
+    pub(crate) fn into_owned(self) -> Value<'static> {
         match self {
             Self::Numeric(number) => Value::Numeric(number.into_owned()),
             Self::Text(text) => Value::Text(text.into_owned().into()),
@@ -143,7 +143,7 @@ impl<'a> Value<'a> {
     }
 
     /// PostgreSQL's order, with text as `COLLATE "C"`. `None` if either is null, or if the two cannot be compared.
-    pub fn compare(&self, other: &Value<'_>) -> Option<Ordering> {
+    pub(crate) fn compare(&self, other: &Value<'_>) -> Option<Ordering> {
         use Value::*;
         Some(match (self, other) {
             (Boolean(a), Boolean(b)) => a.cmp(b),

@@ -18,7 +18,7 @@ const MAX_EXPONENT: i64 = 400;
 pub(crate) struct Numeric<'a>(pub(super) Cow<'a, str>);
 
 impl<'a> Numeric<'a> {
-    pub fn parse(text: &'a str) -> Result<Self, Cause> {
+    pub(crate) fn parse(text: &'a str) -> Result<Self, Cause> {
         let (negative, unsigned) = split_sign(text);
         let is = |word: &str| unsigned.eq_ignore_ascii_case(word);
         if is("infinity") || is("inf") {
@@ -51,21 +51,21 @@ impl<'a> Numeric<'a> {
         Ok(Self::printed(&number))
     }
 
-    pub fn as_str(&self) -> &str {
+    pub(crate) fn as_str(&self) -> &str {
         &self.0
     }
 
-    pub fn into_owned(self) -> Numeric<'static> {
+    pub(crate) fn into_owned(self) -> Numeric<'static> {
         Numeric(self.0.into_owned().into())
     }
 
     /// The number without its point, if only zeros follow that.
-    pub fn as_whole(&self) -> Option<&str> {
+    pub(crate) fn as_whole(&self) -> Option<&str> {
         let (whole, fraction) = split_point(&self.0);
         fraction.bytes().all(|byte| byte == b'0').then_some(whole)
     }
 
-    pub fn compare(&self, other: &Numeric<'_>) -> Ordering {
+    pub(crate) fn compare(&self, other: &Numeric<'_>) -> Ordering {
         let rank = |text: &str| match text {
             "-Infinity" => -2,
             "Infinity" => 2,
@@ -84,12 +84,12 @@ impl<'a> Numeric<'a> {
         }
     }
 
-    pub fn compare_integer(&self, other: i64) -> Ordering {
+    pub(crate) fn compare_integer(&self, other: i64) -> Ordering {
         self.compare(&Numeric(itoa::Buffer::new().format(other).into()))
     }
 
     /// Appends the JSON of the number, rounded to a type's precision and scale.
-    pub fn write(&self, limits: Option<(i64, i64)>, out: &mut Vec<u8>) -> Result<(), Cause> {
+    pub(crate) fn write(&self, limits: Option<(i64, i64)>, out: &mut Vec<u8>) -> Result<(), Cause> {
         if !self.0.ends_with(|c: char| c.is_ascii_digit()) {
             if limits.is_some() && self.0 != "NaN" {
                 return Err("does not fit a numeric that has a precision".into());

@@ -8,7 +8,7 @@ use crate::{
 
 impl Value<'_> {
     /// The text of a value that is not NULL. `scalar` is its type, or that of its elements.
-    pub fn to_text(&self, scalar: Scalar) -> String {
+    pub(crate) fn to_text(&self, scalar: Scalar) -> String {
         let mut out = Vec::new();
         match self {
             Self::Null | Self::Opaque => {}

@@ -27,18 +27,18 @@ pub(super) struct Element {
 }
 
 impl<'a> Document<'a> {
-    pub fn new(text: Decoded<'a>) -> Self {
+    pub(crate) fn new(text: Decoded<'a>) -> Self {
         let mut reader = Reader::from_reader(text);
         reader.config_mut().expand_empty_elements = true;
         Self { reader, buffer: Vec::new(), depth: 0 }
     }
 
-    pub fn line(&self) -> u64 {
+    pub(crate) fn line(&self) -> u64 {
         self.reader.get_ref().line()
     }
 
     /// Opens the next element that is directly inside a `<hermes>`.
-    pub fn message(&mut self) -> Result<Option<Element>, InputError> {
+    pub(crate) fn message(&mut self) -> Result<Option<Element>, InputError> {
         loop {
             self.reader.get_mut().start_row();
             let outside = self.depth == 0;
@@ -52,7 +52,7 @@ impl<'a> Document<'a> {
     }
 
     /// Opens the next element inside the open one, or else closes that.
-    pub fn child(&mut self) -> Result<Option<Element>, InputError> {
+    pub(crate) fn child(&mut self) -> Result<Option<Element>, InputError> {
         let mut text = String::new();
         let child = self.advance(&mut text)?;
         match text.trim_matches(|c: char| c.is_whitespace() || c == '\u{feff}') {
@@ -62,7 +62,7 @@ impl<'a> Document<'a> {
     }
 
     /// Appends the text of the open element, and closes it.
-    pub fn text(&mut self, text: &mut String) -> Result<(), InputError> {
+    pub(crate) fn text(&mut self, text: &mut String) -> Result<(), InputError> {
         self.advance(text)?.map_or(Ok(()), |child| Err(child.unexpected("text, with any < written as &lt;")))
     }
 
@@ -127,7 +127,7 @@ impl Element {
     }
 
     /// The values of the properties named `keys`. Any other property is an error, since it would be lost.
-    pub fn properties<const N: usize>(&self, keys: [&str; N]) -> Result<[Option<&str>; N], InputError> {
+    pub(crate) fn properties<const N: usize>(&self, keys: [&str; N]) -> Result<[Option<&str>; N], InputError> {
         let mut values = [None; N];
         for (key, value) in &self.properties {
             let Some(place) = keys.iter().position(|known| known == key) else {
@@ -140,12 +140,12 @@ impl Element {
     }
 
     /// The error for a property that must be there.
-    pub fn lacks(&self, key: &str) -> InputError {
+    pub(crate) fn lacks(&self, key: &str) -> InputError {
         InputError::new(format_args!("<{}> needs {key}=\"…\"", self.name))
     }
 
     /// The error for an element that does not belong here.
-    pub fn unexpected(&self, expected: &str) -> InputError {
+    pub(crate) fn unexpected(&self, expected: &str) -> InputError {
         InputError::new(format_args!("expected {expected}, found the element {}", quote(&self.name)))
     }
 }

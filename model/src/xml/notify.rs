@@ -65,7 +65,7 @@ pub(crate) struct Notifications<'a> {
 }
 
 impl<'a> Notifications<'a> {
-    pub fn new(event_type: &'a EventType, text: Decoded<'a>) -> Self {
+    pub(crate) fn new(event_type: &'a EventType, text: Decoded<'a>) -> Self {
         Self { event_type, document: Document::new(text), values: vec![Vec::new(); event_type.attributes().len()] }
     }
 

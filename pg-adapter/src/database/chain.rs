@@ -20,7 +20,7 @@ use x509_cert::{
 const MAX_INTERMEDIATES: u8 = 8;
 
 /// What a server presented, and what to judge it by.
-pub struct Chain<'a> {
+pub(crate) struct Chain<'a> {
     pub leaf: &'a CertificateDer<'a>,
     pub intermediates: &'a [CertificateDer<'a>],
     pub roots: &'a [CertificateDer<'a>],
@@ -29,7 +29,7 @@ pub struct Chain<'a> {
 }
 
 impl Chain<'_> {
-    pub fn verify(&self) -> Result<(), Error> {
+    pub(crate) fn verify(&self) -> Result<(), Error> {
         let leaf = parse(self.leaf)?;
         self.check_dates(&leaf)?;
         if self.roots.contains(self.leaf) {
@@ -50,7 +50,7 @@ impl Chain<'_> {
     }
 
     /// Whether a possible issuer may sign only for certain names. Those limits are not applied to a common name.
-    pub fn limits_names(&self) -> bool {
+    pub(crate) fn limits_names(&self) -> bool {
         let presented = self.intermediates.iter().chain([self.leaf]).map(parse).collect::<Result<Vec<_>, _>>();
         let Ok(presented) = presented else { return true };
         let roots: Vec<_> = self.roots.iter().flat_map(parse).collect();
@@ -102,14 +102,14 @@ impl Chain<'_> {
     }
 }
 
-pub fn parse(der: &CertificateDer<'_>) -> Result<Certificate, CertificateError> {
+pub(crate) fn parse(der: &CertificateDer<'_>) -> Result<Certificate, CertificateError> {
     let certificate = Certificate::from_der(der).ok().filter(|certificate| {
         certificate.tbs_certificate.version == Version::V3 || certificate.tbs_certificate.extensions.is_none()
     });
     certificate.ok_or(CertificateError::BadEncoding)
 }
 
-pub fn has_signed(
+pub(crate) fn has_signed(
     signer: &Certificate,
     algorithm: &dyn SignatureVerificationAlgorithm,
     message: &[u8],

@@ -15,7 +15,7 @@ use super::{
 use crate::Error;
 
 /// A connection, and the host that gave it.
-pub async fn to_primary(settings: &Settings) -> Result<(Connection, &Host), Error> {
+pub(crate) async fn to_primary(settings: &Settings) -> Result<(Connection, &Host), Error> {
     let mut hosts: Vec<_> = settings.hosts.iter().collect();
     if settings.shuffle {
         fastrand::shuffle(&mut hosts);
@@ -32,7 +32,7 @@ pub async fn to_primary(settings: &Settings) -> Result<(Connection, &Host), Erro
     Err(Error::Unreachable(format!("no host will do ({})", failures.join("; "))))
 }
 
-pub async fn to_host(settings: &Settings, host: &Host) -> Result<Connection, Error> {
+pub(crate) async fn to_host(settings: &Settings, host: &Host) -> Result<Connection, Error> {
     let mut failure = Error::Unreachable("the host's name has no address".into());
     for address in in_time(settings, addresses(host)).await? {
         match in_time(settings, to_address(settings, host, address)).await {

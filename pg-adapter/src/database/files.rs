@@ -10,7 +10,7 @@ use std::{
 const MAX_BYTES: u64 = 16 << 20;
 
 /// A file's bytes without a byte order mark, or nothing if there is no such file.
-pub fn read(path: &Path) -> Result<Option<Vec<u8>>, String> {
+pub(crate) fn read(path: &Path) -> Result<Option<Vec<u8>>, String> {
     let mut bytes = Vec::new();
     match File::open(path).and_then(|file| file.take(MAX_BYTES + 1).read_to_end(&mut bytes)) {
         Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => Ok(None),
@@ -25,7 +25,7 @@ pub fn read(path: &Path) -> Result<Option<Vec<u8>>, String> {
 
 /// Like [`read`], for a file that others must have no access to. If root owns it, `root_may_grant` are the permission
 /// bits that it may have nonetheless.
-pub fn read_secret(path: &Path, root_may_grant: u32) -> Result<Option<Vec<u8>>, String> {
+pub(crate) fn read_secret(path: &Path, root_may_grant: u32) -> Result<Option<Vec<u8>>, String> {
     if let Ok(metadata) = fs::metadata(path) {
         if !metadata.is_file() {
             return Err(format!("{} is not a plain file", path.display()));
@@ -41,7 +41,7 @@ pub fn read_secret(path: &Path, root_may_grant: u32) -> Result<Option<Vec<u8>>, 
 }
 
 /// The lines, whichever system's line ends they have.
-pub fn lines(bytes: &[u8]) -> impl Iterator<Item = &[u8]> {
+pub(crate) fn lines(bytes: &[u8]) -> impl Iterator<Item = &[u8]> {
     let end = if bytes.contains(&b'\n') { b'\n' } else { b'\r' };
     bytes.split(move |byte| *byte == end).map(|mut line| {
         while let Some(shorter) = line.strip_suffix(b"\r") {

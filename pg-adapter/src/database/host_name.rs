@@ -9,7 +9,7 @@ use x509_cert::{
     ext::pkix::{SubjectAltName, name::GeneralName},
 };
 
-pub fn check(certificate: &Certificate, host: &str, common_name_counts: bool) -> Result<(), String> {
+pub(crate) fn check(certificate: &Certificate, host: &str, common_name_counts: bool) -> Result<(), String> {
     let body = &certificate.tbs_certificate;
     let alternatives =
         body.get::<SubjectAltName>().map_err(|_| "the names in the server's certificate are malformed")?;

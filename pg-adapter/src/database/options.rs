@@ -11,7 +11,7 @@ use nix::unistd::{Uid, User};
 use super::{service, syntax};
 
 /// Gives the value of an environment variable.
-pub type Environment<'a> = &'a dyn Fn(&str) -> Option<String>;
+pub(crate) type Environment<'a> = &'a dyn Fn(&str) -> Option<String>;
 
 /// Each keyword of libpq 18, and its variable if it has one.
 const KEYWORDS: &[(&str, &str)] = &[
@@ -68,13 +68,13 @@ const KEYWORDS: &[(&str, &str)] = &[
 ];
 
 /// The options that were given anywhere, as text.
-pub struct Options {
+pub(crate) struct Options {
     values: BTreeMap<&'static str, String>,
     home: Option<PathBuf>,
 }
 
 impl Options {
-    pub fn gather(text: &str, environment: Environment) -> Result<Self, String> {
+    pub(crate) fn gather(text: &str, environment: Environment) -> Result<Self, String> {
         let home = environment("HOME").filter(|home| !home.is_empty()).map(PathBuf::from);
         let home = home.or_else(|| Some(account()?.dir));
         let mut values = BTreeMap::new();
@@ -111,7 +111,7 @@ impl Options {
     }
 
     /// These values alone, with no home folder to find files in.
-    pub fn only<'a>(pairs: impl IntoIterator<Item = (&'static str, &'a str)>) -> Result<Self, String> {
+    pub(crate) fn only<'a>(pairs: impl IntoIterator<Item = (&'static str, &'a str)>) -> Result<Self, String> {
         let values: BTreeMap<_, String> = pairs.into_iter().map(|(keyword, value)| (keyword, value.into())).collect();
         for (keyword, value) in values.iter().filter(|(keyword, _)| **keyword != "password") {
             check_shown(keyword, value)?;
@@ -120,17 +120,17 @@ impl Options {
     }
 
     /// An empty value hides the variable, and then counts as none.
-    pub fn text(&self, keyword: &str) -> Option<&str> {
+    pub(crate) fn text(&self, keyword: &str) -> Option<&str> {
         self.values.get(keyword).map(String::as_str).filter(|value| !value.is_empty())
     }
 
-    pub fn number(&self, keyword: &str) -> Result<Option<i32>, String> {
+    pub(crate) fn number(&self, keyword: &str) -> Result<Option<i32>, String> {
         let parse = |text: &str| text.trim().parse().map_err(|_| format!("{keyword} must be a whole number"));
         self.text(keyword).map(parse).transpose()
     }
 
     /// What the option's word stands for.
-    pub fn choice<T: Copy>(&self, keyword: &str, choices: &[(&str, T)]) -> Result<Option<T>, String> {
+    pub(crate) fn choice<T: Copy>(&self, keyword: &str, choices: &[(&str, T)]) -> Result<Option<T>, String> {
         let Some(value) = self.values.get(keyword) else { return Ok(None) };
         let found = choices.iter().find(|(word, _)| word == value).ok_or_else(|| {
             let words: Vec<_> = choices.iter().map(|(word, _)| *word).collect();
@@ -140,17 +140,17 @@ impl Options {
     }
 
     /// The option's file, or else the default in the home folder.
-    pub fn file(&self, keyword: &str, default: impl AsRef<Path>) -> Option<PathBuf> {
+    pub(crate) fn file(&self, keyword: &str, default: impl AsRef<Path>) -> Option<PathBuf> {
         self.text(keyword).map(PathBuf::from).or_else(|| Some(self.home.as_ref()?.join(default)))
     }
 }
 
-pub fn known(keyword: &str) -> Option<&'static str> {
+pub(crate) fn known(keyword: &str) -> Option<&'static str> {
     KEYWORDS.iter().map(|(known, _)| *known).find(|known| *known == keyword)
 }
 
 /// A keyword with its variable, since the user may have forgotten that the variable is set.
-pub fn describe(keyword: &str) -> String {
+pub(crate) fn describe(keyword: &str) -> String {
     match KEYWORDS.iter().find(|(known, variable)| *known == keyword && !variable.is_empty()) {
         Some((_, variable)) => format!("{keyword} (or {variable})"),
         None => keyword.into(),
@@ -158,7 +158,7 @@ pub fn describe(keyword: &str) -> String {
 }
 
 /// The system's account of this process.
-pub fn account() -> Option<User> {
+pub(crate) fn account() -> Option<User> {
     User::from_uid(Uid::effective()).ok()?
 }
 

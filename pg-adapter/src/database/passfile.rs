@@ -5,7 +5,7 @@ use std::path::Path;
 use super::files;
 
 /// The password of the first line that matches a host, port, database and user, or why there is none.
-pub fn find(path: &Path, wanted: [&str; 4]) -> Result<Vec<u8>, String> {
+pub(crate) fn find(path: &Path, wanted: [&str; 4]) -> Result<Vec<u8>, String> {
     let bytes = files::read_secret(path, 0)?.ok_or_else(|| format!("there is no file {}", path.display()))?;
     let found = files::lines(&bytes).filter(|line| !line.starts_with(b"#")).find_map(|line| password(line, wanted));
     found

@@ -10,7 +10,7 @@ use super::{
 type Pairs = Vec<(&'static str, String)>;
 
 /// The pairs in the order written. Of two with one keyword, the earlier counts.
-pub fn find(name: &str, home: Option<&Path>, environment: Environment) -> Result<Pairs, String> {
+pub(crate) fn find(name: &str, home: Option<&Path>, environment: Environment) -> Result<Pairs, String> {
     let chosen = environment("PGSERVICEFILE").map(PathBuf::from);
     let default = home.map(|home| home.join(".pg_service.conf")).filter(|path| path.exists());
     let folder = environment("PGSYSCONFDIR").unwrap_or_else(|| "/etc/postgresql-common".into());

@@ -25,7 +25,7 @@ const ROUNDS: u32 = 5;
 const PROCESS: &str = "SELECT pg_catalog.pg_backend_pid()";
 
 /// A connection whose session is its own, and a second to the same host if there is room for one.
-pub async fn open(settings: &Settings) -> Result<(Connection, Option<Connection>), Error> {
+pub(crate) async fn open(settings: &Settings) -> Result<(Connection, Option<Connection>), Error> {
     let start = Instant::now();
     let (connection, host) = to_primary(settings).await?;
     let own = connection.ask(PROCESS).await?;

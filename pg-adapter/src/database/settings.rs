@@ -39,7 +39,7 @@ const UNSUPPORTED: &[&str] = &[
 ];
 
 /// All that is needed to connect, but for the contents of files.
-pub struct Settings {
+pub(crate) struct Settings {
     pub hosts: Vec<Host>,
     pub shuffle: bool,
     pub dbname: String,
@@ -58,7 +58,7 @@ pub struct Settings {
 }
 
 /// One entry of the lists `host`, `hostaddr` and `port`.
-pub struct Host {
+pub(crate) struct Host {
     /// A name, an address or a socket's folder.
     pub name: String,
     pub address: Option<IpAddr>,
@@ -66,7 +66,7 @@ pub struct Host {
 }
 
 impl Settings {
-    pub fn new(options: Options) -> Result<Self, String> {
+    pub(crate) fn new(options: Options) -> Result<Self, String> {
         if let Some(keyword) = UNSUPPORTED.iter().find(|keyword| options.text(keyword).is_some()) {
             return Err(format!("Tidings does not support {}", options::describe(keyword)));
         }
@@ -99,12 +99,12 @@ impl Settings {
     }
 
     /// The file that passwords come from, unless one was given.
-    pub fn passfile(&self) -> Option<&Path> {
+    pub(crate) fn passfile(&self) -> Option<&Path> {
         self.passfile.as_deref().filter(|_| self.password.is_none())
     }
 
     /// The password for a host, or why there is none.
-    pub fn password(&self, host: &Host) -> Result<Vec<u8>, String> {
+    pub(crate) fn password(&self, host: &Host) -> Result<Vec<u8>, String> {
         if let Some(password) = &self.password {
             return Ok(password.clone().into());
         }
@@ -115,7 +115,7 @@ impl Settings {
 }
 
 impl Host {
-    pub fn is_socket(&self) -> bool {
+    pub(crate) fn is_socket(&self) -> bool {
         self.address.is_none() && self.name.starts_with('/')
     }
 }

@@ -8,7 +8,7 @@ type Pairs = Vec<(String, String)>;
 const NEITHER: &str = "it is not a postgres:// URL, keyword=value pairs or a database's name";
 
 /// The pairs in the order written. Of two with one keyword, the later counts.
-pub fn parse(text: &str) -> Result<Pairs, String> {
+pub(crate) fn parse(text: &str) -> Result<Pairs, String> {
     if let Some(rest) = ["postgresql://", "postgres://"].iter().find_map(|scheme| text.strip_prefix(scheme)) {
         url(rest)
     } else if text.contains('=') {

@@ -20,7 +20,7 @@ use super::{files, options::Options, verifier::Verifier};
 
 /// An `sslmode`, weakest first.
 #[derive(Clone, Copy, PartialEq, PartialOrd)]
-pub enum Mode {
+pub(crate) enum Mode {
     Disable,
     Allow,
     Prefer,
@@ -39,7 +39,7 @@ const MODES: &[(&str, Mode)] = &[
 ];
 
 /// How connections are encrypted, and who is trusted.
-pub struct Tls {
+pub(crate) struct Tls {
     pub mode: Mode,
     pub negotiation: SslNegotiation,
     versions: Vec<&'static SupportedProtocolVersion>,
@@ -52,7 +52,7 @@ pub struct Tls {
 }
 
 impl Tls {
-    pub fn new(options: &Options) -> Result<Self, String> {
+    pub(crate) fn new(options: &Options) -> Result<Self, String> {
         let system_roots = options.text("sslrootcert") == Some("system");
         let mode = options.choice("sslmode", MODES)?;
         let mode = mode.unwrap_or(if system_roots { Mode::VerifyFull } else { Mode::Prefer });
@@ -78,11 +78,11 @@ impl Tls {
         })
     }
 
-    pub fn checks_name(&self) -> bool {
+    pub(crate) fn checks_name(&self) -> bool {
         self.mode == Mode::VerifyFull
     }
 
-    pub fn connector(&self, host: &str) -> Result<MakeRustlsConnect, String> {
+    pub(crate) fn connector(&self, host: &str) -> Result<MakeRustlsConnect, String> {
         #[allow(deprecated, reason = "ring has no post-quantum key exchange, but builds with only a C compiler")]
         let provider = Arc::new(ring::default_provider());
         let verifier = Verifier {
@@ -136,7 +136,7 @@ impl Tls {
 
 /// What the handshake calls a host. rustls refuses some names that resolve; the certificate is checked against the
 /// host as it was written, whatever this gives.
-pub fn server_name(host: &str, address: IpAddr) -> String {
+pub(crate) fn server_name(host: &str, address: IpAddr) -> String {
     if ServerName::try_from(host).is_ok() { host.into() } else { address.to_string() }
 }
 

@@ -15,7 +15,7 @@ use super::{
 };
 
 #[derive(Debug)]
-pub struct Verifier {
+pub(crate) struct Verifier {
     /// Without them, any certificate will do.
     pub roots: Option<Vec<CertificateDer<'static>>>,
     /// The name that the certificate must have.

@@ -53,7 +53,7 @@ pub(super) struct Route {
 
 impl Bindings {
     /// Searches the metadata again. Gives the sources that are released, or none if nothing has changed.
-    pub fn renew(
+    pub(crate) fn renew(
         &mut self,
         shape: &Shape,
         (graph, rows): (&Graph, Option<&[Vec<Option<Term>>]>),
@@ -90,7 +90,7 @@ impl Bindings {
     }
 
     /// The inputs, whose ids come after `base`. `planned` is the one that would have all sources.
-    pub fn inputs(&self, shape: &Shape, planned: &Input, base: InputId) -> Vec<(Input, Route)> {
+    pub(crate) fn inputs(&self, shape: &Shape, planned: &Input, base: InputId) -> Vec<(Input, Route)> {
         let mut variables = BTreeMap::<&str, BTreeSet<Vec<Value>>>::new();
         for solution in &self.solutions {
             let read = shape.read.iter().map(|&place| solution[place].clone()).collect();

@@ -39,7 +39,7 @@ struct Values {
 }
 
 impl Outline {
-    pub fn of(text: &str) -> Result<Self, Error> {
+    pub(crate) fn of(text: &str) -> Result<Self, Error> {
         let (mut prologue, start) = prologue(text)?;
         let mut pairs = words(text, start).zip(words(text, start).skip(1));
         let opens = |(word, next): &(Range<usize>, Range<usize>)| {
@@ -63,7 +63,7 @@ impl Outline {
 
 impl Metadata {
     /// Where a variable is in each solution. Its name has no question mark here.
-    pub fn place_of(&self, variable: &str) -> Option<usize> {
+    pub(crate) fn place_of(&self, variable: &str) -> Option<usize> {
         self.selection.variables().iter().position(|one| one == variable)
     }
 }

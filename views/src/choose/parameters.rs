@@ -23,16 +23,16 @@ pub(super) struct Parameters {
 }
 
 impl Parameters {
-    pub fn new(view: View) -> Self {
+    pub(crate) fn new(view: View) -> Self {
         Self { view, rows: Rows::new(), results: Vec::new() }
     }
 
-    pub fn event(&mut self, input: InputId, event: &EventRef<'_>) -> Result<(), Error> {
+    pub(crate) fn event(&mut self, input: InputId, event: &EventRef<'_>) -> Result<(), Error> {
         self.gather(|view, emit| view.event(input, event, emit))
     }
 
     /// Gives whether the rows have changed.
-    pub fn step(&mut self, now: Timestamp) -> Result<bool, Error> {
+    pub(crate) fn step(&mut self, now: Timestamp) -> Result<bool, Error> {
         self.gather(|view, emit| view.step(now, emit))?;
         let mut changed = false;
         for (effect, data) in std::mem::take(&mut self.results) {
@@ -50,19 +50,19 @@ impl Parameters {
     }
 
     /// Each different row once.
-    pub fn terms(&self) -> Vec<Vec<Option<Term>>> {
+    pub(crate) fn terms(&self) -> Vec<Vec<Option<Term>>> {
         let (columns, rows) =
             (self.view.output().attributes(), std::collections::BTreeSet::from_iter(self.rows.values()));
         let terms = |row: &Vec<String>| columns.iter().zip(row).map(|(column, json)| term(column, json)).collect();
         rows.into_iter().map(terms).collect()
     }
 
-    pub fn bytes(&self) -> u64 {
+    pub(crate) fn bytes(&self) -> u64 {
         let texts = self.rows.iter().flat_map(|(key, row)| row.iter().chain([key]));
         self.view.figures().state_bytes + texts.map(|text| (size_of::<String>() + text.len()) as u64).sum::<u64>()
     }
 
-    pub fn gather(&mut self, work: impl FnOnce(&mut View, Emit<'_>) -> Result<(), Error>) -> Result<(), Error> {
+    pub(crate) fn gather(&mut self, work: impl FnOnce(&mut View, Emit<'_>) -> Result<(), Error>) -> Result<(), Error> {
         let Self { view, results, .. } = self;
         let is_stream = view.output().key().is_empty();
         let keep = &mut |Output { data, effect, .. }: Output<'_>| {

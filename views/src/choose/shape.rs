@@ -24,7 +24,7 @@ pub(super) struct Shape {
 
 impl Shape {
     /// `types` are in the order of [`Query::types`].
-    pub fn new(query: &Query, types: &[EventType]) -> Result<Self, Error> {
+    pub(crate) fn new(query: &Query, types: &[EventType]) -> Result<Self, Error> {
         let clauses = &*query.0;
         let refuse = |place: &Range<usize>, message: &str, hint: &str| {
             Error::from(refusal(&clauses.text, place.clone(), message, hint))
@@ -96,21 +96,21 @@ impl Shape {
         Ok(Self { query: query.clone(), side, named, chooser, read: read.into_iter().collect() })
     }
 
-    pub fn clause(&self) -> &Metadata {
+    pub(crate) fn clause(&self) -> &Metadata {
         self.query.0.metadata.as_ref().expect("it was checked")
     }
 
-    pub fn is_chooser(&self, place: usize) -> bool {
+    pub(crate) fn is_chooser(&self, place: usize) -> bool {
         place == self.chooser
     }
 
-    pub fn source<'a>(&self, solution: &'a Solution) -> Option<&'a str> {
+    pub(crate) fn source<'a>(&self, solution: &'a Solution) -> Option<&'a str> {
         if let Some(Value::Source(source)) = solution.get(self.chooser) { Some(source) } else { None }
     }
 
     /// Those that choose a source which may be read. Only a type that the query names is checked for cycles, so a view is
     /// read only under such a name.
-    pub fn solutions(&self, found: Vec<Vec<Option<Term>>>, graph: &Graph) -> BTreeSet<Solution> {
+    pub(crate) fn solutions(&self, found: Vec<Vec<Option<Term>>>, graph: &Graph) -> BTreeSet<Solution> {
         let may_be_read =
             |source: &str| !graph.is_view(source) || self.named.as_ref().is_some_and(|named| named.name() == source);
         let solutions = found.iter().map(|terms| terms.iter().map(|term| Value::of(term.as_ref(), graph)).collect());
@@ -118,7 +118,7 @@ impl Shape {
     }
 
     /// The types to read of a source, each with whether it has an attribute `_source`.
-    pub fn types_of(&self, source: &str, graph: &Graph) -> Vec<(String, bool)> {
+    pub(crate) fn types_of(&self, source: &str, graph: &Graph) -> Vec<(String, bool)> {
         match &self.named {
             Some(named) => vec![(named.name().into(), named.hides_source())],
             None => {

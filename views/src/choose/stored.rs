@@ -21,7 +21,7 @@ pub(super) enum Part {
 
 impl Part {
     /// Appends it to a piece, which may be empty. One without bytes is left out.
-    pub fn write(self, bytes: &[u8], piece: &mut Vec<u8>) {
+    pub(crate) fn write(self, bytes: &[u8], piece: &mut Vec<u8>) {
         if !bytes.is_empty() {
             piece.extend(piece.is_empty().then_some(VERSION));
             piece.push(self as u8);
@@ -30,7 +30,7 @@ impl Part {
         }
     }
 
-    pub fn write_json(self, value: &impl Serialize, piece: &mut Vec<u8>) {
+    pub(crate) fn write_json(self, value: &impl Serialize, piece: &mut Vec<u8>) {
         self.write(&serde_json::to_vec(value).expect("it is plain data"), piece);
     }
 }

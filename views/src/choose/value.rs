@@ -75,7 +75,7 @@ impl Value {
     }
 
     /// Appends it as a value of `planned`, for an event that has this version and these values.
-    pub fn write(
+    pub(crate) fn write(
         &self,
         version: &EventType,
         values: &[&str],

@@ -68,7 +68,7 @@ pub(crate) struct Join {
 }
 
 impl Plan {
-    pub fn new(name: &str, clauses: &Clauses, types: &[EventType]) -> Result<Self, Error> {
+    pub(crate) fn new(name: &str, clauses: &Clauses, types: &[EventType]) -> Result<Self, Error> {
         if types.len() != clauses.from.len() {
             return Err(Error(format!("the query has {} inputs, but got {} types", clauses.from.len(), types.len())));
         }
@@ -149,12 +149,12 @@ impl Plan {
     }
 
     /// Its results are events in their own right, rather than changes to an answer.
-    pub fn is_stream(&self) -> bool {
+    pub(crate) fn is_stream(&self) -> bool {
         self.only_grows && self.grouping.is_none()
     }
 
     /// The cells of a joined row, without the window's bounds.
-    pub fn cells<'a>(&self, pair: Pair<'a>) -> Cells<'a> {
+    pub(crate) fn cells<'a>(&self, pair: Pair<'a>) -> Cells<'a> {
         let mut cells = Cells::new();
         for (side, row) in self.sides.iter().zip(pair) {
             match row {
@@ -166,7 +166,7 @@ impl Plan {
     }
 
     /// Appends the members of a result's JSON object.
-    pub fn project(&self, cells: &[&str], out: &mut String) -> Result<(), Error> {
+    pub(crate) fn project(&self, cells: &[&str], out: &mut String) -> Result<(), Error> {
         for (before, formula) in &self.columns {
             out.push_str(before);
             formula.write(cells, out)?;
@@ -177,7 +177,7 @@ impl Plan {
 
 impl Side {
     /// Whether the query names another source than this.
-    pub fn passes_over(&self, source: &str) -> bool {
+    pub(crate) fn passes_over(&self, source: &str) -> bool {
         matches!(&self.sources, Sources::Named(own) if own != source)
     }
 

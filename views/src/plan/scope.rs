@@ -41,7 +41,7 @@ pub(super) struct Scope<'a> {
 }
 
 impl<'a> Scope<'a> {
-    pub fn new(clauses: &'a Clauses, types: &'a [EventType]) -> Result<Self, Error> {
+    pub(crate) fn new(clauses: &'a Clauses, types: &'a [EventType]) -> Result<Self, Error> {
         let list = |text| Attribute::parse_list(text).map_err(|error| Error(error.to_string()));
         let mut offered = [Vec::new(), Vec::new(), list(BOUNDS)?];
         for (side, event_type) in types.iter().enumerate() {
@@ -78,16 +78,16 @@ impl<'a> Scope<'a> {
         Ok(scope)
     }
 
-    pub fn attribute(&self, (side, place): Column) -> &Attribute {
+    pub(crate) fn attribute(&self, (side, place): Column) -> &Attribute {
         &self.offered[side][place]
     }
 
-    pub fn cell(&self, column: Column) -> usize {
+    pub(crate) fn cell(&self, column: Column) -> usize {
         self.read.partition_point(|&other| other < column)
     }
 
     /// What `*` or `input.*` stands for. The key that was added to another view is not among it, nor is a variable.
-    pub fn all_of(&self, input: Option<&Name>, place: &Range<usize>) -> Result<Vec<Column>, FilterError> {
+    pub(crate) fn all_of(&self, input: Option<&Name>, place: &Range<usize>) -> Result<Vec<Column>, FilterError> {
         let columns = self
             .sides_named(input, place.clone())?
             .flat_map(|side| (0..self.types[side].attributes().len()).map(move |place| (side, place)));
@@ -97,7 +97,7 @@ impl<'a> Scope<'a> {
 
     /// The column that `expr` names, if it is a name. An attribute comes before a field of the envelope, and an exact
     /// name before one in another letter case.
-    pub fn column(&self, expr: Expr<'_>) -> Result<Option<Column>, FilterError> {
+    pub(crate) fn column(&self, expr: Expr<'_>) -> Result<Option<Column>, FilterError> {
         let Some((input, name)) = expr.as_name() else { return Ok(None) };
         let bound = self.offered[WINDOW].iter().position(|bound| input.is_none() && name.fits(bound.name()));
         let slides = |extent| matches!(extent, Extent::Range(window) if window.slide.is_some());
@@ -137,25 +137,25 @@ impl<'a> Scope<'a> {
     }
 
     /// The name of the attribute that `expr` names, as its type spells it.
-    pub fn spelling(&self, expr: Expr<'_>) -> Option<String> {
+    pub(crate) fn spelling(&self, expr: Expr<'_>) -> Option<String> {
         Some(self.attribute(self.column(expr).ok()??).name().into())
     }
 
     /// Whether `expr` reads nothing but this input.
-    pub fn reads_only(&self, side: usize, expr: Expr<'_>) -> bool {
+    pub(crate) fn reads_only(&self, side: usize, expr: Expr<'_>) -> bool {
         expr.all().into_iter().filter_map(|part| self.column(part).ok()?).all(|column| column.0 == side)
     }
 
-    pub fn is_like(&self, a: Expr<'_>, b: Expr<'_>) -> bool {
+    pub(crate) fn is_like(&self, a: Expr<'_>, b: Expr<'_>) -> bool {
         a.is_like(b, &|a, b| self.column(a).ok() == self.column(b).ok())
     }
 
     /// Binds an expression over one joined row, which stands in `clause`.
-    pub fn value(&self, expr: Expr<'_>, clause: &str) -> Result<Formula, FilterError> {
+    pub(crate) fn value(&self, expr: Expr<'_>, clause: &str) -> Result<Formula, FilterError> {
         Formula::value(expr, &self.cells, &|part| self.resolve(part, clause))
     }
 
-    pub fn condition(&self, expr: Expr<'_>, clause: &str) -> Result<Formula, FilterError> {
+    pub(crate) fn condition(&self, expr: Expr<'_>, clause: &str) -> Result<Formula, FilterError> {
         Formula::condition(expr, &self.cells, &|part| self.resolve(part, clause))
     }
 

@@ -142,7 +142,7 @@ impl Query {
 
 impl Clauses {
     /// Every expression that it has, outside its `METADATA` clause.
-    pub fn expressions(&self) -> impl Iterator<Item = &Parsed> {
+    pub(crate) fn expressions(&self) -> impl Iterator<Item = &Parsed> {
         let columns =
             self.select.iter().filter_map(|item| if let Item::One(parsed, _) = item { Some(parsed) } else { None });
         let terms = self.from.iter().flat_map(|from| &from.partition).chain(&self.group_by);
@@ -150,19 +150,19 @@ impl Clauses {
     }
 
     /// Whether this name stands for a variable of the `METADATA` clause.
-    pub fn is_variable(&self, name: &str) -> bool {
+    pub(crate) fn is_variable(&self, name: &str) -> bool {
         let selects = |bare| self.metadata.as_ref().is_some_and(|metadata| metadata.place_of(bare).is_some());
         name.strip_prefix('?').is_some_and(selects)
     }
 
     /// The query that feeds its `VALUES`.
-    pub fn values(&self) -> Option<&Query> {
+    pub(crate) fn values(&self) -> Option<&Query> {
         self.metadata.as_ref()?.values.as_ref()
     }
 }
 
 impl Sources {
-    pub fn variable(&self) -> Option<&str> {
+    pub(crate) fn variable(&self) -> Option<&str> {
         match self {
             Self::All | Self::Named(_) => None,
             Self::Chosen(variable) | Self::ChosenWhole(variable) => Some(variable),

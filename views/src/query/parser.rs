@@ -70,7 +70,7 @@ pub(super) struct Parser<'a> {
 type Parse<T> = Result<T, FilterError>;
 
 impl Parser<'_> {
-    pub fn query(mut self) -> Parse<Clauses> {
+    pub(crate) fn query(mut self) -> Parse<Clauses> {
         self.expect("select")?;
         let operators = [("istream", Operator::Inserted), ("dstream", Operator::Deleted), ("rstream", Operator::Whole)];
         let operator = operators.into_iter().find(|(word, _)| self.reader.take(word)).map(|(_, operator)| operator);

@@ -54,7 +54,7 @@ struct Subject<'a> {
 }
 
 impl<'a> Formula<'a> {
-    pub fn all(parts: impl IntoIterator<Item = Self>) -> Self {
+    pub(crate) fn all(parts: impl IntoIterator<Item = Self>) -> Self {
         Self::any(parts.into_iter().map(Self::negated)).negated()
     }
 
@@ -73,7 +73,7 @@ impl<'a> Formula<'a> {
         if others.len() == 1 { others.remove(0) } else { Self::Any(others) }
     }
 
-    pub fn negated(self) -> Self {
+    pub(crate) fn negated(self) -> Self {
         match self {
             Self::Test(subject, set) => Self::Test(subject, set.complement()),
             Self::All(parts) => Self::Any(parts.into_iter().map(Self::negated).collect()),
@@ -90,12 +90,12 @@ impl Failure {
 }
 
 impl<'a> Subjects<'a> {
-    pub fn new(prefixes: &'a Prefixes<'a>) -> Self {
+    pub(crate) fn new(prefixes: &'a Prefixes<'a>) -> Self {
         Self { prefixes, numbers: HashMap::new(), subjects: Vec::new() }
     }
 
     /// Holds where `condition` is `truth`. Neither truth holds where it is NULL.
-    pub fn formula(&mut self, condition: &'a Expression, truth: bool, failure: Failure) -> Formula<'a> {
+    pub(crate) fn formula(&mut self, condition: &'a Expression, truth: bool, failure: Failure) -> Formula<'a> {
         match (condition, truth) {
             (Expression::Not(inner), _) => self.formula(inner, !truth, failure),
             (Expression::And(terms), true) | (Expression::Or(terms), false) => {
@@ -118,11 +118,11 @@ impl<'a> Subjects<'a> {
     }
 
     /// The outcomes that each subject can have.
-    pub fn outcomes(&self) -> Vec<Set<'a>> {
+    pub(crate) fn outcomes(&self) -> Vec<Set<'a>> {
         self.subjects.iter().map(|subject| Set::of([(subject.first, Cut::End)])).collect()
     }
 
-    pub fn may_fail(&self) -> bool {
+    pub(crate) fn may_fail(&self) -> bool {
         self.subjects.iter().any(|subject| subject.first == Cut::Failure)
     }
 

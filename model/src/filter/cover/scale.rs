@@ -17,11 +17,11 @@ pub(super) enum Scale {
 }
 
 impl Scale {
-    pub const BOOLEAN: Self = Self::Ranked(0..=1, |rank| Value::Boolean(rank == 1));
+    pub(crate) const BOOLEAN: Self = Self::Ranked(0..=1, |rank| Value::Boolean(rank == 1));
     /// How one value compares with another.
-    pub const ORDERING: Self = Self::Ranked(-1..=1, |rank| Value::Integer(rank as i64));
+    pub(crate) const ORDERING: Self = Self::Ranked(-1..=1, |rank| Value::Integer(rank as i64));
 
-    pub fn of(scalar: Scalar) -> Self {
+    pub(crate) fn of(scalar: Scalar) -> Self {
         let signed = |greatest: i64| -i128::from(greatest) - 1..=greatest.into();
         // A float's bits are in order of size. NaN comes right after infinity, and there is one zero.
         let floats = |infinity: u64| -i128::from(infinity)..=i128::from(infinity) + 1;
@@ -48,7 +48,7 @@ impl Scale {
     }
 
     /// The cuts around the values that equal `constant`. They are the same if the type has no such value.
-    pub fn around<'a>(&self, constant: &'a Value<'a>) -> (Cut<'a>, Cut<'a>) {
+    pub(crate) fn around<'a>(&self, constant: &'a Value<'a>) -> (Cut<'a>, Cut<'a>) {
         match self {
             Self::Ranked(ranks, value) => {
                 let first = |is_past: fn(Ordering) -> bool| {

@@ -32,7 +32,7 @@ pub(super) struct Set<'a>(Vec<Cut<'a>>);
 
 impl<'a> Set<'a> {
     /// The union of stretches, each from one cut to another. They may overlap, be empty and come in any order.
-    pub fn of(stretches: impl IntoIterator<Item = (Cut<'a>, Cut<'a>)>) -> Self {
+    pub(crate) fn of(stretches: impl IntoIterator<Item = (Cut<'a>, Cut<'a>)>) -> Self {
         let mut stretches: Vec<_> = stretches.into_iter().filter(|(from, to)| from < to).collect();
         stretches.sort();
         let mut cuts = Vec::with_capacity(2 * stretches.len());
@@ -45,22 +45,22 @@ impl<'a> Set<'a> {
         Self(cuts)
     }
 
-    pub fn stretches(&self) -> impl Iterator<Item = (Cut<'a>, Cut<'a>)> {
+    pub(crate) fn stretches(&self) -> impl Iterator<Item = (Cut<'a>, Cut<'a>)> {
         self.0.chunks_exact(2).map(|pair| (pair[0], pair[1]))
     }
 
     /// How many stretches it has.
-    pub fn size(&self) -> usize {
+    pub(crate) fn size(&self) -> usize {
         self.0.len() / 2
     }
 
-    pub fn complement(&self) -> Self {
+    pub(crate) fn complement(&self) -> Self {
         let starts = [Cut::Failure].into_iter().chain(self.stretches().map(|(_, to)| to));
         Self::of(starts.zip(self.stretches().map(|(from, _)| from).chain([Cut::End])))
     }
 
     /// Its cost follows the smaller set and the result.
-    pub fn intersection(&self, other: &Self) -> Self {
+    pub(crate) fn intersection(&self, other: &Self) -> Self {
         let (small, large) = if self.0.len() <= other.0.len() { (self, other) } else { (other, self) };
         let mut cuts = Vec::new();
         for (from, to) in small.stretches() {

@@ -105,31 +105,31 @@ pub(super) fn cast(from: Type, to: Type) -> Option<&'static Signature> {
 }
 
 impl Signature {
-    pub const fn new(name: &'static str, arguments: &'static [Type], result: Type, run: Run) -> Self {
+    pub(crate) const fn new(name: &'static str, arguments: &'static [Type], result: Type, run: Run) -> Self {
         Self { run: Some(run), ..Self::refused(name, arguments, result) }
     }
 
-    pub const fn refused(name: &'static str, arguments: &'static [Type], result: Type) -> Self {
+    pub(crate) const fn refused(name: &'static str, arguments: &'static [Type], result: Type) -> Self {
         Self { name, arguments, result, strict: true, variadic: false, implicit: false, run: None, prepare: None }
     }
 
-    pub const fn cast(from: &'static [Type; 1], to: Type, run: Run) -> Self {
+    pub(crate) const fn cast(from: &'static [Type; 1], to: Type, run: Run) -> Self {
         Self::new(CAST, from, to, run)
     }
 
-    pub const fn implicit(self) -> Self {
+    pub(crate) const fn implicit(self) -> Self {
         Self { implicit: true, ..self }
     }
 
-    pub const fn called_on_null(self) -> Self {
+    pub(crate) const fn called_on_null(self) -> Self {
         Self { strict: false, ..self }
     }
 
-    pub const fn variadic(self) -> Self {
+    pub(crate) const fn variadic(self) -> Self {
         Self { variadic: true, ..self }
     }
 
-    pub const fn prepared_by(self, prepare: Prepare) -> Self {
+    pub(crate) const fn prepared_by(self, prepare: Prepare) -> Self {
         Self { prepare: Some(prepare), ..self }
     }
 }
@@ -157,7 +157,7 @@ impl fmt::Debug for Signature {
 /// Defines the method that gives the argument at a place, if it is of the variant.
 macro_rules! accessors {
     ($($method:ident: $variant:ident($inner:ident) -> $type:ty = $result:expr;)*) => {$(
-        pub fn $method(&self, place: usize) -> Result<$type, Cause> {
+        pub(crate) fn $method(&self, place: usize) -> Result<$type, Cause> {
             match self.values.get(place) {
                 Some(Value::$variant($inner)) => Ok($result),
                 _ => Err(concat!("a function got an argument that is not ", stringify!($method)).into()),
@@ -183,7 +183,7 @@ impl<'a> Arguments<'a> {
     }
 
     /// What the signature's [`Prepare`] made, if it made anything.
-    pub fn prepared<T: Any>(&self) -> Option<&'a T> {
+    pub(crate) fn prepared<T: Any>(&self) -> Option<&'a T> {
         self.prepared?.downcast_ref()
     }
 }

@@ -81,13 +81,13 @@ pub fn words(text: &str, mut at: usize) -> impl Iterator<Item = Range<usize>> {
 impl Token<'_> {
     /// Whether it is this symbol, or this word in any letter case.
     #[inline(always)]
-    pub fn is(&self, text: &str) -> bool {
+    pub(crate) fn is(&self, text: &str) -> bool {
         // Nearly every call ends at the length.
         self.text.len() == text.len() && self.text.eq_ignore_ascii_case(text)
     }
 
     /// What a quoted name or text stands for.
-    pub fn unquoted(&self) -> Result<String, Refusal> {
+    pub(crate) fn unquoted(&self) -> Result<String, Refusal> {
         let inside = |before: usize, after: usize| &self.text[before..self.text.len() - after];
         Ok(match self.text.as_bytes()[0] {
             b'?' => self.text.into(),

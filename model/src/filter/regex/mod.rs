@@ -36,7 +36,7 @@ pub(super) struct Regex {
 }
 
 impl Regex {
-    pub fn new(pattern: &str, ignore_case: bool, max_bytes: usize) -> Result<Self, String> {
+    pub(crate) fn new(pattern: &str, ignore_case: bool, max_bytes: usize) -> Result<Self, String> {
         if pattern.len() > MAX_PATTERN_BYTES {
             return Err(format!("a regular expression may have at most {} KiB", MAX_PATTERN_BYTES >> 10));
         }
@@ -59,11 +59,11 @@ impl Regex {
     }
 
     /// The bytes that the compiled pattern takes.
-    pub fn size(&self) -> usize {
+    pub(crate) fn size(&self) -> usize {
         self.size
     }
 
-    pub fn matches(&self, text: &str, work: &Work) -> Result<bool, Cause> {
+    pub(crate) fn matches(&self, text: &str, work: &Work) -> Result<bool, Cause> {
         let marked: String;
         let input = if self.marked {
             marked = text.chars().map(|c| (mark(c), c)).flat_map(|(mark, c)| [mark, c, mark]).collect();

@@ -8,8 +8,9 @@ use std::{
 
 use super::{Directory, Key, Reservation, View, message::Message};
 use crate::{
-    BrokerName, RENDEZVOUS_WIDTH,
+    BrokerName,
     overlay::{Json, Output, Ticket},
+    ring::RENDEZVOUS_WIDTH,
 };
 
 /// How long an errand waits for the last rendezvous, and before it first asks again.
