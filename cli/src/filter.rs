@@ -1,16 +1,10 @@
 //! The arguments by which a command takes a filter.
 
-use std::{
-    io::Read,
-    path::{Path, PathBuf},
-};
+use std::path::PathBuf;
 
 use tidings_model::filter::Filter;
 
 use crate::{Failure, input};
-
-/// No more of a filter's file is read. It is well past the longest filter, so what is cut short is refused.
-const FILTER_FILE_BYTES: u64 = 16 << 20;
 
 /// A filter, or where to find it.
 #[derive(clap::Args)]
@@ -26,15 +20,8 @@ pub struct FilterArgs {
 impl FilterArgs {
     /// The filter's text, once its syntax is checked.
     pub fn read(&self) -> Result<Option<String>, Failure> {
-        let text = self.filter_file.as_deref().map(read_file).transpose()?.or_else(|| self.filter.clone());
+        let text = self.filter_file.as_deref().map(input::read_text).transpose()?.or_else(|| self.filter.clone());
         text.as_deref().map(Filter::parse).transpose().map_err(Failure::bad_input)?;
         Ok(text)
     }
-}
-
-fn read_file(path: &Path) -> Result<String, Failure> {
-    let mut text = String::new();
-    let mut file = input::open(path)?.0.take(FILTER_FILE_BYTES);
-    file.read_to_string(&mut text).map_err(|error| input::unreadable(path, &error))?;
-    Ok(text.trim_start_matches('\u{feff}').into())
 }

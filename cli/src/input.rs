@@ -2,7 +2,7 @@
 
 use std::{
     fs::File,
-    io::{self, IsTerminal, Read},
+    io::{self, BufReader, IsTerminal, Read},
     path::Path,
 };
 
@@ -28,6 +28,12 @@ pub fn read_request(path: &Path) -> Result<Vec<u8>, Failure> {
     let mut bytes = Vec::new();
     open(path)?.0.take(MAX_PAYLOAD_BYTES as u64).read_to_end(&mut bytes).map_err(|error| unreadable(path, &error))?;
     Ok(bytes)
+}
+
+/// All of a text file, in UTF-8 or UTF-16, without its byte order mark.
+pub fn read_text(path: &Path) -> Result<String, Failure> {
+    tidings_model::input::read_text(&mut BufReader::new(open(path)?.0))
+        .map_err(|error| Failure::bad_input(format_args!("cannot read {}: {error}", path.display())))
 }
 
 /// The failure to read `path`.

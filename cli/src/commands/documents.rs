@@ -1,6 +1,6 @@
 //! `tidings documents`: lists and manages the network's active documents.
 
-use std::{io::BufReader, path::PathBuf};
+use std::path::PathBuf;
 
 use serde_json::Value;
 use tidings_client::{
@@ -8,7 +8,6 @@ use tidings_client::{
     documents::{Definition, Info},
     views::State,
 };
-use tidings_model::input::read_text;
 
 use crate::{
     BrokerArgs, Failure, input,
@@ -81,9 +80,7 @@ struct DefinitionArgs {
 
 impl DefinitionArgs {
     fn read(self) -> Result<Definition, Failure> {
-        let xml = read_text(&mut BufReader::new(input::open(&self.file)?.0))
-            .map_err(|error| Failure::bad_input(format_args!("cannot read {}: {error}", self.file.display())))?;
-        let mut definition = Definition::new(xml, "");
+        let mut definition = Definition::new(input::read_text(&self.file)?, "");
         (definition.pattern, definition.select, definition.for_each) = (self.pattern, self.select, self.for_each);
         (definition.from, definition.remember) = (self.from, self.remember);
         definition.max_state_bytes = self.max_state_bytes;

@@ -30,6 +30,8 @@ pub struct Args {
 #[derive(clap::Args)]
 pub struct DefinitionArgs {
     /// The query, such as "SELECT id FROM Order WHERE total > 100"
+    // A file of SQL may begin with a comment.
+    #[arg(allow_hyphen_values = true)]
     query: String,
     /// Where streams and windows start: now, start, latest or a time
     #[arg(long, env = "TIDINGS_FROM", default_value = "now")]

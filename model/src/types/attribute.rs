@@ -124,6 +124,7 @@ fn check_name(name: &str) -> Result<(), String> {
 
 /// Reads a list such as `a int, "b c" numeric(10,2)`.
 fn entries(text: &str) -> impl Iterator<Item = Result<Attribute, TypeError>> {
+    let text = text.trim_start_matches('\u{feff}');
     split_list(text).map(|span| {
         let refuse = |message: &str, span, hint: &str| TypeError(point_at(message, text, span, hint));
         let entry = text[span.clone()].trim_start();
@@ -141,8 +142,10 @@ fn entries(text: &str) -> impl Iterator<Item = Result<Attribute, TypeError>> {
                 "add one, such as int or text",
             ));
         }
-        Attribute::build(Definition { name, type_name: type_name.into(), base: None })
-            .map_err(|error| refuse(&error.message, whole.end - type_name.len()..whole.end, &error.hint))
+        Attribute::build(Definition { name, type_name: type_name.into(), base: None }).map_err(|error| {
+            let hint = if type_name.contains(';') { "separate attributes with commas" } else { &error.hint };
+            refuse(&error.message, whole.end - type_name.len()..whole.end, hint)
+        })
     })
 }
 

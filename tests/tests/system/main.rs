@@ -25,6 +25,7 @@ mod network;
 mod operating;
 mod readme;
 mod republishers;
+mod saved_files;
 mod schema_dump;
 mod sinks;
 mod state;

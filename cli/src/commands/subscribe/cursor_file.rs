@@ -2,7 +2,7 @@
 
 use std::{
     fs,
-    io::{self, Read, Write},
+    io::{self, Write},
     path::{Path, PathBuf},
 };
 
@@ -10,10 +10,10 @@ use anyhow::Context;
 use tempfile::NamedTempFile;
 use tidings_model::Cursor;
 
-use crate::{Failure, input::unreadable};
-
-/// Room for the positions of tens of thousands of sources.
-const MAX_BYTES: u64 = 16 << 20;
+use crate::{
+    Failure,
+    input::{read_text, unreadable},
+};
 
 pub struct CursorFile {
     path: PathBuf,
@@ -32,9 +32,7 @@ impl CursorFile {
             }
             Err(error) => return Err(unreadable(given, &error)),
         };
-        let mut text = String::new();
-        let read = fs::File::open(&path).and_then(|file| file.take(MAX_BYTES).read_to_string(&mut text));
-        read.map_err(|error| unreadable(given, &error))?;
+        let text = read_text(&path)?;
         let saved = (!text.trim().is_empty()).then(|| text.parse()).transpose().map_err(|error| {
             Failure::bad_input(format_args!(
                 "{}: {error}; to start again from --from, remove the file",

@@ -105,6 +105,8 @@ fn scan(text: &str) -> Result<(Option<Kind>, usize), &'static str> {
     let bytes = text.as_bytes();
     let (kind, length) = match bytes {
         [first, ..] if first.is_ascii_whitespace() => return Ok((None, 1)),
+        // A byte order mark comes along with the text of a file.
+        [0xef, 0xbb, 0xbf, ..] => return Ok((None, 3)),
         [b'-', b'-', ..] => return Ok((None, text.find(['\n', '\r']).unwrap_or(text.len()))),
         [b'/', b'*', ..] => return Ok((None, comment(bytes).ok_or("unterminated comment")?)),
         [b'\'', ..] => (Kind::Text, quoted(bytes, false).ok_or("unterminated text")?),

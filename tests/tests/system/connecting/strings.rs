@@ -60,6 +60,8 @@ fn the_password_file_is_read_as_psql_reads_it() {
         (true, "127.0.0.1:$PORT:ann:ann:?\n"),
         (true, "# *:*:*:*:no\r\n\r\n*:1:*:*:no\r\n*:*:*:a\\nn:?\r\n"),
         (true, "*:*:*:*:?:a comment"),
+        (true, "Our passwords\n\n*:*:*:*:?\n"),
+        (false, "*:*:*:ANN:?\n*;*;*;*;?\n"),
         (false, "*:*:*:*:s3cret\n*:*:*:*:?\n"),
         (false, "\\*:*:*:*:?\n127.0.0.*:*:*:*:?\nlocalhost:*:*:*:?\n"),
         (false, "*:*:*:*:? \n"),
@@ -87,4 +89,15 @@ fn a_service_ranks_between_the_string_and_the_variables() {
     site.agree(true, &["PGUSER=no|service=shop", "PGSERVICE=shop|", "postgres://?service=system"]);
     site.agree(false, &["service=shop user=no", "service=spaced dbname=shop", "service=none user=plain dbname=shop"]);
     site.agree(false, &["PGSERVICEFILE=~/none|service=system"]);
+
+    site.write("saved", "\u{feff}[shop]\r\nuser=plain\r\ndbname=shop\r\n", 0o644);
+    site.tidings("PGSERVICEFILE=~/saved|service=shop").success();
+    site.write(
+        "titled",
+        "Our services\n\n[shop]\nuser=plain\ndbname=shop\n[upper]\nUSER=plain\n[ini]\n; a note\n",
+        0o644,
+    );
+    site.agree(true, &["PGSERVICEFILE=~/titled|service=shop"]);
+    site.tidings("PGSERVICEFILE=~/titled|service=upper").says("line 7 is not a known keyword");
+    site.tidings("PGSERVICEFILE=~/titled|service=ini").says("line 9 is not a known keyword");
 }
