@@ -142,14 +142,11 @@ impl Scalar {
 /// Takes `[]`, `[3][3]` or `ARRAY` off the end.
 fn strip_array(text: &str) -> (&str, bool) {
     let mut element = text;
-    while let Some((head, size)) = element.strip_suffix(']').and_then(|rest| rest.rsplit_once('['))
-        && size.trim().bytes().all(|byte| byte.is_ascii_digit())
-    {
-        element = head.trim_end();
-    }
-    if let Some((head, last)) = element.rsplit_once(char::is_whitespace)
-        && last.eq_ignore_ascii_case("array")
-    {
+    loop {
+        let brackets = element.strip_suffix(']').and_then(|rest| rest.rsplit_once('['));
+        let brackets = brackets.filter(|(_, size)| size.trim().bytes().all(|byte| byte.is_ascii_digit()));
+        let word = || element.rsplit_once(char::is_whitespace).filter(|(_, last)| last.eq_ignore_ascii_case("array"));
+        let Some((head, _)) = brackets.or_else(word) else { break };
         element = head.trim_end();
     }
     (element, element.len() < text.len())
@@ -158,8 +155,15 @@ fn strip_array(text: &str) -> (&str, bool) {
 fn parse_scalar(text: &str) -> Result<(Scalar, String), UnknownType> {
     let lower = text.to_lowercase();
     let unqualified = lower.strip_prefix("pg_catalog.").unwrap_or(&lower);
-    if unqualified.contains(['"', '.']) && !unqualified.contains('(') || unqualified.starts_with("pg_") {
-        return Ok((Scalar::Other, text.to_owned()));
+    let refuse =
+        |hint: &str| UnknownType { message: format!("{} is not a valid type", quote(text)), hint: hint.into() };
+    let other = |name: String| match is_one_name(&name) {
+        true => Ok((Scalar::Other, name)),
+        false => Err(refuse("write a type of your own as schema.name; commas separate attributes")),
+    };
+    let before_modifier = unqualified.split('(').next().unwrap_or(unqualified);
+    if before_modifier.contains(['"', '.']) || unqualified.starts_with("pg_") {
+        return other(text.to_owned());
     }
     let (words, modifier) =
         match unqualified.split_once('(').and_then(|(head, rest)| Some((head, rest.split_once(')')?))) {
@@ -169,12 +173,10 @@ fn parse_scalar(text: &str) -> Result<(Scalar, String), UnknownType> {
     let words = words.split_whitespace().collect::<Vec<_>>().join(" ");
     let name = canonical_word(&words);
     let written = modifier.map_or(String::new(), |inner| format!("({})", inner.replace(char::is_whitespace, "")));
-    if OTHERS.split_whitespace().any(|other| other == name) || name.contains('.') {
-        return Ok((Scalar::Other, format!("{name}{written}")));
+    if OTHERS.split_whitespace().any(|other| other == name) {
+        return other(format!("{name}{written}"));
     }
 
-    let refuse =
-        |hint: &str| UnknownType { message: format!("{} is not a valid type", quote(text)), hint: hint.into() };
     let numbers: Vec<i64> = (modifier.iter().flat_map(|inner| inner.split(',')).map(|number| number.trim().parse()))
         .collect::<Result<_, _>>()
         .map_err(|_| refuse("a length or precision is a whole number"))?;
@@ -213,6 +215,25 @@ fn parse_scalar(text: &str) -> Result<(Scalar, String), UnknownType> {
         },
     };
     Ok((scalar, format!("{name}{written}")))
+}
+
+/// Whether `text` is a qualified name with perhaps a modifier, and so has not swallowed the next attribute of a list.
+fn is_one_name(text: &str) -> bool {
+    let (mut quoted, mut depth) = (false, 0_usize);
+    for (at, c) in text.char_indices() {
+        match c {
+            '\0' => return false,
+            '"' => quoted = !quoted,
+            _ if quoted => {}
+            '(' => depth += 1,
+            ')' if depth > 0 => depth -= 1,
+            _ if depth > 0 => {}
+            _ if c.is_whitespace() && !text[at..].trim_start().starts_with('(') => return false,
+            _ if c.is_ascii_graphic() && !c.is_ascii_alphanumeric() && !"_$.".contains(c) => return false,
+            _ => {}
+        }
+    }
+    !quoted && depth == 0
 }
 
 fn canonical_word(words: &str) -> &str {

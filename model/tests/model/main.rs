@@ -7,6 +7,7 @@ mod json;
 mod oracle;
 mod oracle_functions;
 mod summaries;
+mod types;
 mod xml;
 
 use tidings_model::{
