@@ -140,7 +140,7 @@ fn files_of_cursors() {
     let (broker, folder) = (stocked(), TempDir::new().unwrap());
     let path = folder.path().join("cursor");
     let next =
-        || broker.tidings(&["subscribe", "T", "--from", "start", "--count", "1", "--cursor-file"]).arg(&path).run();
+        || broker.tidings(&["subscribe", "T", "--from", "start", "--count", "1"]).arg("--cursor-file").arg(&path).run();
     assert_eq!(data(next())[0]["id"], 1);
     let clean = fs::read_to_string(&path).unwrap();
     for file in saved(&clean) {
