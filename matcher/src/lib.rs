@@ -112,9 +112,13 @@ impl Matcher {
     }
 
     /// The number of distinct filters.
-    #[cfg(test)]
-    fn len(&self) -> usize {
+    pub fn len(&self) -> usize {
         self.forms.len()
+    }
+
+    /// Whether there are no filters.
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
     }
 
     fn for_each_entry(&mut self, id: u32, change: fn(&mut Node, Entry, &mut Path<'_>)) {
