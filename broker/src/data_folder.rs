@@ -6,6 +6,7 @@
 //! network.json  the other brokers, if it has met any
 //! journal.json  how the folder stands to its journal, if it has had one
 //! state.redb    types, sources and idempotency keys
+//! state.synced  how many commits that has had
 //! logs/         a folder for each incarnation of each source
 //! restoring/    only while a backup is being restored
 //! ```

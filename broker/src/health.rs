@@ -13,7 +13,11 @@ pub(crate) struct Health(watch::Sender<Option<String>>);
 impl Health {
     /// Stops all further writes, and gives the answer for the one that failed.
     pub(crate) fn fail(&self, what: impl fmt::Display, cause: impl fmt::Display) -> Refusal {
-        let failure = format!("the broker accepts no more writes, because it could not write {what}: {cause}");
+        self.stop(format!("the broker accepts no more writes, because it could not write {what}: {cause}"))
+    }
+
+    /// Like [`Self::fail`], for any reason.
+    pub(crate) fn stop(&self, failure: String) -> Refusal {
         self.0.send_if_modified(|first| first.is_none() && first.replace(failure.clone()).is_none());
         Refusal::new(RefusalCode::Unavailable, failure)
     }

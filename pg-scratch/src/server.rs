@@ -156,15 +156,29 @@ impl Postgres {
 
     /// Ends every process of the server with SIGKILL. The next [`Self::start`] recovers from the write-ahead log.
     pub fn kill(&mut self) {
+        self.killed |= self.pid().is_some();
+        self.signal_all(Signal::SIGKILL);
+        self.reap();
+    }
+
+    /// Stops every process of the server with SIGSTOP: its connections stay open, and silent.
+    pub fn freeze(&mut self) {
+        self.signal_all(Signal::SIGSTOP);
+    }
+
+    /// Undoes [`Self::freeze`].
+    pub fn thaw(&mut self) {
+        self.signal_all(Signal::SIGCONT);
+    }
+
+    fn signal_all(&self, sent: Signal) {
         let Some(postmaster) = self.pid() else { return };
         // Each backend leads a session of its own, so a signal to the group would miss it. A stopped postmaster
         // neither forks new ones nor reacts to the death of the others.
         signal(postmaster, Signal::SIGSTOP);
-        for child in children_of(postmaster) {
-            signal(child, Signal::SIGKILL);
+        for process in children_of(postmaster).into_iter().chain([postmaster]) {
+            signal(process, sent);
         }
-        self.end_with(Signal::SIGKILL);
-        self.killed = true;
     }
 
     pub(crate) fn stopped(

@@ -150,7 +150,12 @@ impl Response {
     /// The next line without its ending, or `None` at the end of the body.
     #[track_caller]
     pub fn next_line(&mut self) -> Option<String> {
-        self.body.by_ref().lines().next().transpose().expect("the next line arrives")
+        self.try_next_line().expect("the next line arrives")
+    }
+
+    /// Like [`Self::next_line`], for a server that may die meanwhile.
+    pub fn try_next_line(&mut self) -> std::io::Result<Option<String>> {
+        self.body.by_ref().lines().next().transpose()
     }
 
     /// The next line of NDJSON, be it an event or a notice.

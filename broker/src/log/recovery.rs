@@ -6,6 +6,7 @@
 use std::{
     fs::{self, OpenOptions},
     io,
+    os::unix::fs::FileExt,
     path::{Path, PathBuf},
     sync::Arc,
 };
@@ -20,7 +21,7 @@ use super::{
     format::{STAMP_BYTES, stamp},
     keys::{Keyed, Keys},
     segment::{Landmark, Segment, read_stamp},
-    writer::SYNCED_FILE,
+    writer::{SYNCED_FILE, open_synced_file},
 };
 use crate::{Error, data_folder::sync_folder};
 
@@ -102,8 +103,7 @@ fn recover(folder: &Path, source: &SourceName, keys: &Keys) -> io::Result<(Vec<A
         (_, None) => return Err(io::Error::other(format!("the log of source {source} has no files"))),
     };
     // What was found is about to be served, so it counts as acknowledged from here on.
-    fs::write(folder.join("draft"), stamp(tip, incarnation))?;
-    fs::rename(folder.join("draft"), folder.join(SYNCED_FILE))?;
+    open_synced_file(folder)?.write_all_at(&stamp(tip, incarnation), 0)?;
     Ok((segments, tip))
 }
 

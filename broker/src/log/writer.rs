@@ -7,6 +7,7 @@ use std::{
     fs::{File, OpenOptions},
     io::{self, BufWriter, Write},
     os::unix::fs::FileExt,
+    path::Path,
     sync::Arc,
 };
 
@@ -89,8 +90,7 @@ impl Log {
         let segment = self.active();
         // Opening costs little beside a sync, and a broker with many sources could not keep them all open.
         let (file, synced_file) = patiently(|| {
-            let synced_file =
-                OpenOptions::new().write(true).create(true).truncate(false).open(self.folder.join(SYNCED_FILE))?;
+            let synced_file = open_synced_file(&self.folder)?;
             Ok((OpenOptions::new().append(true).open(&segment.path)?, synced_file))
         })?;
 
@@ -114,6 +114,11 @@ impl Log {
         self.publish(last.tip, ticket);
         Ok(())
     }
+}
+
+/// It is written in place. A power cut could leave a new file empty, and then old damage would look like a torn end.
+pub(super) fn open_synced_file(folder: &Path) -> io::Result<File> {
+    OpenOptions::new().write(true).create(true).truncate(false).open(folder.join(SYNCED_FILE))
 }
 
 fn write_and_sync(file: &File, batches: &[Batch]) -> io::Result<()> {

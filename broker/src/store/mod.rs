@@ -2,6 +2,7 @@
 
 mod changes;
 mod commit;
+mod file;
 mod frozen;
 
 use std::{io, ops::ControlFlow, path::Path, sync::OnceLock};
@@ -14,14 +15,13 @@ pub(crate) use self::changes::Changes;
 use self::commit::Commits;
 use crate::{health::Health, journal::Journal, metrics::Timings};
 
-const CACHE_BYTES: usize = 8 << 20;
-
 /// Values in the order of their keys.
 #[derive(Clone, Copy)]
 pub(crate) struct Table(pub(crate) &'static str);
 
 pub(crate) struct Store {
     database: Database,
+    tally: file::Tally,
     health: Health,
     commits: Commits,
     journal: OnceLock<Journal>,
@@ -36,20 +36,15 @@ impl Table {
 
 impl Store {
     pub(crate) fn open(path: &Path, health: Health) -> io::Result<Self> {
-        let create =
-            |path: &Path| Database::builder().set_cache_size(CACHE_BYTES).create(path).map_err(io::Error::other);
-        let database = if path.try_exists()? {
-            create(path)?
-        } else {
-            // A file whose making was cut short could never be opened again.
-            let draft = path.with_extension("new");
-            std::fs::File::create(&draft)?;
-            let database = create(&draft)?;
-            std::fs::rename(&draft, path)?;
-            path.parent().map(crate::data_folder::sync_folder).transpose()?;
-            database
-        };
-        Ok(Self { database, health, commits: Commits::default(), journal: OnceLock::new(), syncs: Timings::default() })
+        let (database, tally) = file::open(path, &health)?;
+        Ok(Self {
+            database,
+            tally,
+            health,
+            commits: Commits::default(),
+            journal: OnceLock::new(),
+            syncs: Timings::default(),
+        })
     }
 
     pub(crate) fn get(&self, table: Table, key: &[u8]) -> Result<Option<Vec<u8>>, Refusal> {
@@ -109,7 +104,7 @@ impl Store {
         let write = || {
             let transaction = self.database.begin_write()?;
             let result = change(&transaction)?;
-            self.syncs.time(|| transaction.commit())?;
+            self.syncs.time(|| self.tally.commit(transaction))?;
             Ok(result)
         };
         write().map_err(|cause: redb::Error| self.health.fail("its state", cause))

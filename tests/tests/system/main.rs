@@ -28,6 +28,7 @@ mod republishers;
 mod saved_files;
 mod schema_dump;
 mod sinks;
+mod soak;
 mod state;
 mod store;
 mod trace;

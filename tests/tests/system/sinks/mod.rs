@@ -2,7 +2,7 @@
 
 pub mod endpoint;
 mod outages;
-mod rabbit;
+pub mod rabbit;
 mod settings;
 mod webhooks;
 

@@ -1,0 +1,183 @@
+//! Gathers what was committed and what has arrived, for the checker. It runs when nothing is broken and nobody writes.
+
+use std::collections::HashMap;
+use std::fs::{self, File};
+use std::io::{Read, Seek, SeekFrom, Write};
+use std::sync::{Arc, Weak};
+use std::thread::{self, sleep};
+use std::time::{Duration, Instant};
+
+use serde_json::Value;
+use tidings_tests::{PATIENCE, Signal, eventually_blocking, http};
+
+use super::checker::{self, Item, Truth, Verdict, Written, Wrong};
+use super::faults::History;
+use super::service::append;
+use super::site::{BROKERS, DATABASES, QUEUE, QUEUES, STREAMS, Site, VIEWS, fetch};
+use super::writers::HTTP_SOURCE;
+use crate::sinks::rabbit::take;
+
+pub struct Audit<'a> {
+    site: &'a Site,
+    /// By reader: how much of its file is read, and what that held.
+    inboxes: HashMap<&'static str, (u64, Vec<Item>)>,
+    /// The witness reads for as long as this lives.
+    _alive: Arc<()>,
+    pub events: usize,
+    pub replayed: usize,
+}
+
+impl<'a> Audit<'a> {
+    pub fn start(site: &'a Site) -> Self {
+        let (alive, output) = (Arc::new(()), append(&site.folder.join("witness.ndjson")));
+        let (urls, wanted) = (site.brokers.iter().map(|broker| broker.url.clone()).collect(), Arc::downgrade(&alive));
+        thread::spawn(move || witness(urls, output, &wanted));
+        Self { site, inboxes: HashMap::new(), _alive: alive, events: 0, replayed: 0 }
+    }
+
+    /// How many events the readers that stay have had, all together.
+    pub fn deliveries(&self) -> usize {
+        self.inboxes.values().map(|(_, items)| checker::events(items).count()).sum()
+    }
+
+    /// Waits until every reader has everything, and then replays the logs. Panics at the first thing that is wrong.
+    pub fn run(&mut self, mut written: Written, history: &mut History) {
+        self.site.wait_until_whole();
+        for (database, source) in DATABASES.into_iter().enumerate() {
+            let rows = self.sql(database, "SELECT to_json(entries) FROM entries");
+            written
+                .committed
+                .insert(source.into(), rows.iter().map(|row| serde_json::from_str(row).unwrap()).collect());
+        }
+        fs::write(self.site.folder.join("written.json"), serde_json::to_vec(&written).unwrap()).unwrap();
+
+        in_the_end(|| self.check_readers(&written));
+        for view in &VIEWS {
+            let expected = self.sql(view.database, view.in_postgres);
+            in_the_end(|| {
+                let answer = self.read(0, view.name, &format!("from={}", view.from));
+                let events = answer.lines().map(|line| serde_json::from_str::<Value>(line).unwrap());
+                let row = |event: Value| {
+                    view.columns.iter().map(|name| event["data"][name].to_string()).collect::<Vec<_>>().join("|")
+                };
+                let rows = events.filter(|event| event["notice"].is_null()).map(row).collect();
+                checker::same_rows(rows, expected.clone()).map_err(of(view.name))
+            });
+        }
+        let truth = Truth::new(&written, &self.inboxes["witness"].1).unwrap();
+        self.replayed += self.check_replays(&truth, history).unwrap_or_else(|wrong| panic!("{wrong:?}"));
+
+        // Their cursors are saved by now, so they will not read again what is about to be damaged.
+        for subscriber in &self.site.subscribers[..STREAMS.len()] {
+            subscriber.end(Signal::SIGTERM);
+            subscriber.start();
+        }
+        self.site.brokers.iter().for_each(|broker| broker.disk.write_back());
+        history.old.extend(truth.events().iter().map(|event| (event.incarnation.clone(), event.number())));
+        self.events = truth.events().len();
+    }
+
+    fn check_readers(&mut self, written: &Written) -> Verdict {
+        let messages = self.site.runtime.block_on(take(&self.site.rabbit.lock().unwrap(), QUEUE));
+        let lines: Vec<u8> = messages.iter().flat_map(|message| [&message.data[..], b"\n"].concat()).collect();
+        append(&self.site.folder.join("rabbit.ndjson")).write_all(&lines).unwrap();
+        for name in STREAMS.iter().chain(&QUEUES).map(|reader| reader.0).chain(["samples", "witness"]) {
+            self.collect(name).map_err(of(name))?;
+        }
+
+        let items = |name: &str| &self.inboxes[name].1[..];
+        let truth = Truth::new(written, items("witness")).map_err(of("witness"))?;
+        truth.stream(items("witness"), |_| true, &[]).map_err(of("witness"))?;
+        truth.genuine(items("samples"), |_| true).map_err(of("samples"))?;
+        STREAMS.iter().try_for_each(|&(name, _, selects)| truth.stream(items(name), selects, &[]).map_err(of(name)))?;
+        QUEUES.iter().try_for_each(|&(name, _, selects)| truth.queue(items(name), selects).map_err(of(name)))
+    }
+
+    /// Gives how many events were read.
+    fn check_replays(&self, truth: &Truth<'_>, history: &History) -> Verdict<usize> {
+        let flipped: Vec<_> = history.flips.iter().flatten().map(|flip| flip.range.clone()).collect();
+        let broker = |turn: usize| (self.events + turn) % BROKERS;
+        let all = parse(&self.read(broker(0), "Entry", "from=start&on_gap=skip"))?;
+        truth.stream(&all, |_| true, &flipped).map_err(of("the replay"))?;
+        // Another source's events may also be at a second broker, or come back from the journal.
+        let alone = truth.events().iter().find(|event| event.source == HTTP_SOURCE).map(|event| &event.incarnation);
+        let mut beyond_mending = flipped.iter().filter(|range| Some(&range.incarnation) == alone);
+        beyond_mending.try_for_each(|range| checker::told(&all, range)).map_err(of("the replay"))?;
+
+        // Few runs of a log have such an event, so this goes by the summaries.
+        let few = parse(&self.read(broker(1), "Entry", "from=start&on_gap=skip&filter=amount%3D777"))?;
+        // Damage in a run that is skipped is not told, and the run has nothing that matches.
+        truth.stream(&few, |row| row.amount == 777, &flipped).map_err(of("the filtered replay"))?;
+        let latest = parse(&self.read(broker(2), "Entry", "from=latest"))?;
+        truth.latest(&latest).map_err(of("the latest state"))?;
+        Ok([all, few, latest].iter().map(|items| checker::events(items).count()).sum())
+    }
+
+    /// Reads a type to its end, once all its sources are within reach.
+    fn read(&self, broker: usize, name: &str, query: &str) -> String {
+        let url = format!("{}/v1/types/{name}/events?until=now&{query}", self.site.brokers[broker].url);
+        let mut answer = None;
+        eventually_blocking(&format!("{url} is answered in full"), || {
+            answer = fetch(&url);
+            fs::write(self.site.folder.join("last-read.ndjson"), answer.as_deref().unwrap_or_default()).unwrap();
+            answer.as_ref().is_some_and(|answer| !answer.contains("\"unavailable\""))
+        });
+        answer.unwrap()
+    }
+
+    /// Takes in the whole lines that are new in a reader's file.
+    fn collect(&mut self, name: &'static str) -> Verdict {
+        let (offset, items) = self.inboxes.entry(name).or_default();
+        let Ok(mut file) = File::open(self.site.folder.join(name).with_extension("ndjson")) else { return Ok(()) };
+        let mut bytes = Vec::new();
+        file.seek(SeekFrom::Start(*offset)).and_then(|_| file.read_to_end(&mut bytes)).unwrap();
+        bytes.truncate(bytes.iter().rposition(|byte| *byte == b'\n').map_or(0, |end| end + 1));
+        *offset += bytes.len() as u64;
+        items.extend(parse(&String::from_utf8_lossy(&bytes))?);
+        Ok(())
+    }
+
+    fn sql(&self, database: usize, query: &str) -> Vec<String> {
+        self.site.runtime.block_on(self.site.databases[database].lock().unwrap().rows(query))
+    }
+}
+
+pub fn parse(lines: &str) -> Verdict<Vec<Item>> {
+    lines.lines().filter(|line| !line.is_empty()).filter_map(|line| Item::parse(line).transpose()).collect()
+}
+
+/// A subscriber over HTTP that keeps its cursor with its output, and moves to the next broker whenever one fails.
+fn witness(urls: Vec<String>, mut output: File, wanted: &Weak<()>) {
+    let mut cursor = "start".to_string();
+    for url in urls.iter().cycle().take_while(|_| wanted.strong_count() > 0) {
+        let request = http::get(format!("{url}/v1/types/Entry/events?cursors=true")).query("from", &cursor);
+        let response = request.header("accept", "application/x-ndjson").try_send();
+        if let Some(mut stream) = response.ok().filter(|response| response.status == 200) {
+            while let Ok(Some(line)) = stream.try_next_line() {
+                if let Some(moved) = serde_json::from_str::<Value>(&line).unwrap_or_default()["cursor"].as_str() {
+                    cursor = moved.into();
+                }
+                output.write_all((line + "\n").as_bytes()).unwrap();
+            }
+        }
+        sleep(Duration::from_millis(50));
+    }
+}
+
+/// Repeats a check for as long as it only misses something, and that is still arriving.
+fn in_the_end(mut check: impl FnMut() -> Verdict) {
+    let (began, mut changed, mut before) = (Instant::now(), Instant::now(), String::new());
+    while let Err((wrong, evidence)) = check() {
+        if evidence != before {
+            changed = Instant::now();
+        }
+        let may_pass = wrong == Wrong::Lost && changed.elapsed() < PATIENCE && began.elapsed() < 10 * PATIENCE;
+        assert!(may_pass, "{wrong:?}: {evidence}");
+        before = evidence;
+        sleep(Duration::from_millis(300));
+    }
+}
+
+fn of(reader: &str) -> impl Fn((Wrong, String)) -> (Wrong, String) {
+    move |(wrong, evidence)| (wrong, format!("{reader}: {evidence}"))
+}
