@@ -2,7 +2,7 @@
 
 pub mod endpoint;
 mod outages;
-pub mod rabbit;
+mod rabbit;
 mod settings;
 mod webhooks;
 

@@ -13,7 +13,7 @@ use tidings_tests::{Rabbit, in_time};
 use super::Subject;
 
 /// Takes all that a queue has.
-pub async fn take(rabbit: &Rabbit, queue: &str) -> Vec<Delivery> {
+async fn take(rabbit: &Rabbit, queue: &str) -> Vec<Delivery> {
     let (channel, none) = (rabbit.channel().await, FieldTable::default);
     let passive = QueueDeclareOptions { passive: true, ..Default::default() };
     let count = channel.queue_declare(queue.into(), passive, none()).await.unwrap().message_count();

@@ -1,21 +1,22 @@
 //! Gathers what was committed and what has arrived, for the checker. It runs when nothing is broken and nobody writes.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::fs::{self, File};
 use std::io::{Read, Seek, SeekFrom, Write};
 use std::sync::{Arc, Weak};
 use std::thread::{self, sleep};
 use std::time::{Duration, Instant};
 
+use lapin::options::BasicGetOptions;
 use serde_json::Value;
-use tidings_tests::{PATIENCE, Signal, eventually_blocking, http};
+use tidings_tests::{PATIENCE, Signal, eventually_blocking, http, in_time};
 
 use super::checker::{self, Item, Truth, Verdict, Written, Wrong};
 use super::faults::History;
+use super::flips::{incarnation, log_files};
 use super::service::append;
 use super::site::{BROKERS, DATABASES, QUEUE, QUEUES, STREAMS, Site, VIEWS, fetch};
 use super::writers::HTTP_SOURCE;
-use crate::sinks::rabbit::take;
 
 pub struct Audit<'a> {
     site: &'a Site,
@@ -73,14 +74,16 @@ impl<'a> Audit<'a> {
             subscriber.start();
         }
         self.site.brokers.iter().for_each(|broker| broker.disk.write_back());
-        history.old.extend(truth.events().iter().map(|event| (event.incarnation.clone(), event.number())));
+        let read: HashSet<_> = truth.events().iter().map(|event| event.incarnation.as_str()).collect();
+        let segments = self.site.brokers.iter().flat_map(|broker| log_files(&broker.disk.data(), "log"));
+        let segments = segments.filter(|segment| read.contains(incarnation(segment)));
+        history.old =
+            segments.map(|segment| (segment.clone(), fs::metadata(segment).unwrap().len() as usize)).collect();
         self.events = truth.events().len();
     }
 
     fn check_readers(&mut self, written: &Written) -> Verdict {
-        let messages = self.site.runtime.block_on(take(&self.site.rabbit.lock().unwrap(), QUEUE));
-        let lines: Vec<u8> = messages.iter().flat_map(|message| [&message.data[..], b"\n"].concat()).collect();
-        append(&self.site.folder.join("rabbit.ndjson")).write_all(&lines).unwrap();
+        self.empty_queue();
         for name in STREAMS.iter().chain(&QUEUES).map(|reader| reader.0).chain(["samples", "witness"]) {
             self.collect(name).map_err(of(name))?;
         }
@@ -123,6 +126,16 @@ impl<'a> Audit<'a> {
             answer.as_ref().is_some_and(|answer| !answer.contains("\"unavailable\""))
         });
         answer.unwrap()
+    }
+
+    /// A consumer would be sent messages that arrive while it closes.
+    fn empty_queue(&self) {
+        let (rabbit, mut output) = (self.site.rabbit.lock().unwrap(), append(&self.site.folder.join("rabbit.ndjson")));
+        let channel = self.site.runtime.block_on(rabbit.channel());
+        let get = || async { channel.basic_get(QUEUE.into(), BasicGetOptions { no_ack: true }).await.unwrap() };
+        while let Some(message) = self.site.runtime.block_on(in_time("RabbitMQ answers", get())) {
+            output.write_all(&[&message.delivery.data[..], b"\n"].concat()).unwrap();
+        }
     }
 
     /// Takes in the whole lines that are new in a reader's file.

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 use std::fs;
 use std::io::Write;
+use std::path::PathBuf;
 use std::sync::Mutex;
 use std::thread::{self, ScopedJoinHandle, sleep};
 use std::time::{Duration, Instant, SystemTime};
@@ -59,8 +60,8 @@ pub struct History {
     pub flips: [Vec<Flip>; BROKERS],
     /// How often a broker would not start on a damaged store.
     pub refused_stores: usize,
-    /// By incarnation, the last event that every reader has had. Only those are damaged, so none need miss any.
-    pub old: HashMap<String, u64>,
+    /// The lengths of the segments at the last audit. Only those bytes are damaged, so no reader need miss an event.
+    pub old: HashMap<PathBuf, usize>,
 }
 
 /// One fault under way.
@@ -245,6 +246,7 @@ impl<'a> Strike<'a> {
         let Broker { service, disk, .. } = self.broker();
         service.end(Signal::SIGKILL);
         disk.replace();
+        self.history.lock().unwrap().old.retain(|segment, _| !segment.starts_with(disk.data()));
         service.start();
         true
     }

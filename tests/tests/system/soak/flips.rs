@@ -20,22 +20,24 @@ pub struct Flip {
     offset: usize,
 }
 
-/// Damages a batch that is not among the `earlier`, and that ends within what is `old` of its incarnation.
-pub fn in_log(data: &Path, old: &HashMap<String, u64>, earlier: &[Flip], rng: &mut Rng) -> Option<Flip> {
-    let incarnation = |segment: &Path| segment.parent().unwrap().file_name().unwrap().to_str().unwrap().to_owned();
+/// Damages a batch that is not among the `earlier`, and lies within the `old` length of its segment.
+pub fn in_log(data: &Path, old: &HashMap<PathBuf, usize>, earlier: &[Flip], rng: &mut Rng) -> Option<Flip> {
     let mut segments = log_files(data, "log");
     rng.shuffle(&mut segments);
     segments.into_iter().find_map(|segment| {
-        let (incarnation, bytes) = (incarnation(&segment), fs::read(&segment).ok()?);
-        let last_old = *old.get(&incarnation)?;
+        let (length, bytes) = (*old.get(&segment)?, fs::read(&segment).ok()?);
         let mut sound = batches(&bytes);
-        sound.retain(|(place, _, last)| {
-            *last <= last_old && !earlier.iter().any(|flip| flip.segment == segment && flip.offset == place.start)
+        sound.retain(|(place, ..)| {
+            place.end <= length && !earlier.iter().any(|flip| flip.segment == segment && flip.offset == place.start)
         });
         let (place, first, last) = rng.choice(sound)?;
         let end = if rng.usize(..3) == 0 { place.start + HEADER_BYTES } else { place.end };
         flip(&segment, rng.usize(place.start..end), rng.u8(..8))?;
-        Some(Flip { range: Range { incarnation, first, last }, segment, offset: place.start })
+        Some(Flip {
+            range: Range { incarnation: incarnation(&segment).into(), first, last },
+            segment,
+            offset: place.start,
+        })
     })
 }
 
@@ -73,6 +75,10 @@ pub fn flip(path: &Path, offset: usize, bit: u8) -> Option<()> {
 pub fn log_files(data: &Path, extension: &str) -> Vec<PathBuf> {
     let files = entries(&data.join("logs")).into_iter().flat_map(|log| entries(&log));
     files.filter(|path| path.extension().is_some_and(|found| found == extension)).collect()
+}
+
+pub fn incarnation(segment: &Path) -> &str {
+    segment.parent().and_then(Path::file_name).and_then(|name| name.to_str()).unwrap()
 }
 
 /// The bytes of each batch, and its first and last sequence number.

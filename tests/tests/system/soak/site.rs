@@ -251,6 +251,6 @@ fn broker(folder: &Path, number: usize, port: ReservedPort, public: &[String], r
     args.extend(["--hold-size", "2MiB"]);
     args.extend(["--join", &public[0]].into_iter().filter(|_| number > 0));
     args.extend(["--journal", &journal].into_iter().filter(|_| number == JOURNALLED));
-    let service = Service::new(folder, &name, &args, &["No space left on device", "Input/output error"]);
+    let service = Service::new(folder, &name, &args, &["No space left on device", "Input/output error", "I/O error"]);
     Broker { service: service.with(disk.environment()), disk, url: format!("http://{address}"), _port: port }
 }
