@@ -131,11 +131,12 @@ impl<'a> Audit<'a> {
     /// A consumer would be sent messages that arrive while it closes.
     fn empty_queue(&self) {
         let (rabbit, mut output) = (self.site.rabbit.lock().unwrap(), append(&self.site.folder.join("rabbit.ndjson")));
-        let channel = self.site.runtime.block_on(rabbit.channel());
-        let get = || async { channel.basic_get(QUEUE.into(), BasicGetOptions { no_ack: true }).await.unwrap() };
-        while let Some(message) = self.site.runtime.block_on(in_time("RabbitMQ answers", get())) {
-            output.write_all(&[&message.delivery.data[..], b"\n"].concat()).unwrap();
-        }
+        self.site.runtime.block_on(in_time("the queue is emptied", async {
+            let (channel, options) = (rabbit.channel().await, || BasicGetOptions { no_ack: true });
+            while let Some(message) = channel.basic_get(QUEUE.into(), options()).await.unwrap() {
+                output.write_all(&[&message.delivery.data[..], b"\n"].concat()).unwrap();
+            }
+        }));
     }
 
     /// Takes in the whole lines that are new in a reader's file.
