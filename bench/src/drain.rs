@@ -14,7 +14,8 @@ use serde_json::value::RawValue;
 use tidings_pg_scratch::SUPERUSER;
 use tidings_tests::{Adapter, Broker, Database, Run};
 
-use crate::report::{count, table};
+use crate::chart::Headline;
+use crate::report::{Section, count, table};
 use crate::samples::{Samples, interleave};
 use crate::server;
 
@@ -23,12 +24,12 @@ const SMALL_TRANSACTION_ROWS: u32 = 10;
 const TABLE: &str = "CREATE TABLE orders (id bigint PRIMARY KEY, customer int, status text, total numeric(12, 2))";
 
 /// Measures both shapes of backlog, and returns the table.
-pub async fn measure(runs: u32, rows: u32) -> Result<String> {
+pub async fn measure(runs: u32, rows: u32) -> Result<Section> {
     let shapes = [
         ("One transaction".to_owned(), rows),
         (format!("Transactions of {SMALL_TRANSACTION_ROWS} rows"), SMALL_TRANSACTION_ROWS),
     ];
-    let mut lines = Vec::new();
+    let (mut lines, mut headlines) = (Vec::new(), Vec::new());
     for (shape, transaction_rows) in shapes {
         let backlog = Backlog { rows, transaction_rows };
         let rates = interleave(&shape, runs, [Reader::Tidings, Reader::RecvLogical], async |reader| {
@@ -39,10 +40,13 @@ pub async fn measure(runs: u32, rows: u32) -> Result<String> {
             Ok(f64::from(rows) / time.as_secs_f64())
         });
         let [tidings, baseline] = rates.await?.map(Samples::from_iter);
+        let measure = format!("Backlog, {}", shape.to_lowercase());
+        headlines.push(Headline::of_rates(&measure, "pg_recvlogical", &tidings, &baseline));
         lines.push([shape, tidings.summary(count), baseline.summary(count), tidings.against(&baseline)]);
     }
     let caption = format!("Rows a second, for {} committed rows. Runs: {runs}. Higher is better.", count(rows));
-    Ok(table("Backlog drain", &caption, ["Backlog", "Tidings", "`pg_recvlogical`", "Ratio"], lines))
+    let markdown = table("Backlog drain", &caption, ["Backlog", "Tidings", "`pg_recvlogical`", "Ratio"], lines);
+    Ok(Section { markdown, headlines })
 }
 
 #[derive(Clone, Copy)]

@@ -10,8 +10,9 @@ use serde::Deserialize;
 use tidings_client::Client;
 use tidings_tests::{Adapter, Broker, Database, eventually, in_time};
 
+use crate::chart::Headline;
 use crate::listener::{Listener, NOTIFY_FUNCTION};
-use crate::report::{count, decimal, table};
+use crate::report::{Section, count, decimal, table};
 use crate::samples::{Samples, interleave};
 use crate::server;
 
@@ -27,7 +28,7 @@ const TIDINGS: &str = "Tidings";
 const NOTIFY: &str = "LISTEN/NOTIFY";
 
 /// Measures both contenders, and returns the table.
-pub async fn measure(runs: u32, seconds: u32) -> Result<String> {
+pub async fn measure(runs: u32, seconds: u32) -> Result<Section> {
     let transactions = WARM_UP_TRANSACTIONS + seconds * TRANSACTIONS_PER_SECOND;
     let results = interleave("Latency", runs, [TIDINGS, NOTIFY], async |contender| {
         let database = Database::private_with(server::settings()).await;
@@ -39,8 +40,11 @@ pub async fn measure(runs: u32, seconds: u32) -> Result<String> {
     });
     let results = results.await?;
 
+    let samples = |figure: &dyn Fn(&Timing) -> f64| {
+        results.each_ref().map(|timings| timings.iter().map(figure).collect::<Samples>())
+    };
     let line = |name: &str, figure: &dyn Fn(&Timing) -> f64, show: fn(f64) -> String| {
-        let [tidings, baseline] = results.each_ref().map(|timings| timings.iter().map(figure).collect::<Samples>());
+        let [tidings, baseline] = samples(figure);
         [name.into(), tidings.summary(show), baseline.summary(show), tidings.against(&baseline)]
     };
     let lines = [
@@ -51,7 +55,12 @@ pub async fn measure(runs: u32, seconds: u32) -> Result<String> {
     let rate = count(TRANSACTIONS_PER_SECOND);
     let caption =
         format!("Commit to subscriber at {rate} transactions/s for {seconds} s. Runs: {runs}. Lower is better.");
-    Ok(table("Latency", &caption, ["Measure", TIDINGS, NOTIFY, "Ratio"], lines))
+    let headlines = [50, 99].map(|percent| {
+        let [tidings, baseline] = samples(&|timing| timing.milliseconds.percentile(percent));
+        Headline::of_times(&format!("Commit to subscriber, p{percent}"), NOTIFY, &tidings, &baseline)
+    });
+    let markdown = table("Latency", &caption, ["Measure", TIDINGS, NOTIFY, "Ratio"], lines);
+    Ok(Section { markdown, headlines: headlines.into() })
 }
 
 #[derive(Deserialize)]

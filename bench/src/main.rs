@@ -2,27 +2,40 @@
 //!
 //! No figure is printed unless what arrived equals what was committed.
 
+mod chart;
+mod connections;
 mod documents;
 mod drain;
+mod growth;
 mod hop;
+mod idle;
 mod latency;
 mod listener;
 mod markdown;
+mod nats;
 mod network;
+mod notes;
 mod orders;
 mod queues;
 mod rebinding;
 mod replay;
 mod report;
+mod restart;
 mod resumption;
 mod samples;
 mod server;
 mod subscriptions;
+mod throughput;
+mod usage;
 mod views;
 mod writer;
 
-use anyhow::Result;
+use std::{fs, path::PathBuf};
+
+use anyhow::{Context, Result, ensure};
 use clap::{Parser, ValueEnum, value_parser};
+
+use crate::report::Section;
 
 /// Measures Tidings beside its baselines, and prints Markdown tables
 #[derive(Parser)]
@@ -33,9 +46,26 @@ struct Options {
     /// Runs of each contender [default: 15 for writer, else 3]
     #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..=1000))]
     runs: Option<u32>,
+    /// Write the ratios to the peers, of drain, latency, throughput, writer and queues, to this file as an SVG chart
+    #[arg(long, value_name = "FILE")]
+    chart: Option<PathBuf>,
     /// Rows in the backlog that is drained
     #[arg(long, value_name = "N", default_value_t = 1_000_000, value_parser = value_parser!(u32).range(1..))]
     backlog_rows: u32,
+    /// Events that pass from the publisher to the subscriber
+    #[arg(long, value_name = "N", default_value_t = 1_000_000, value_parser = value_parser!(u32).range(1..))]
+    throughput_events: u32,
+    /// Connections with distinct filters, rounded up to a multiple of 20
+    #[arg(long, value_name = "N", default_value_t = 10_000, value_parser = value_parser!(u32).range(1..=1_000_000))]
+    connections: u32,
+    /// Events a second that are published to those connections
+    #[arg(long, value_name = "N", default_value_t = 10_000, value_parser = value_parser!(u32).range(100..=1_000_000))]
+    event_rate: u32,
+    #[command(flatten)]
+    growth: growth::Sizes,
+    /// Size of the larger log with which a broker restarts; the smaller is a hundredth of it
+    #[arg(long, value_name = "N", default_value_t = 10_000, value_parser = value_parser!(u32).range(1..))]
+    log_megabytes: u32,
     /// Rows in the writer's table, all of which the bulk update changes
     #[arg(long, value_name = "N", default_value_t = 100_000, value_parser = value_parser!(u32).range(1..))]
     table_rows: u32,
@@ -66,7 +96,8 @@ struct Options {
     /// Sizes of the simulated networks
     #[arg(long, value_name = "N,...", default_value = "10,100,1000", value_delimiter = ',', value_parser = value_parser!(u32).range(2..=5000))]
     brokers: Vec<u32>,
-    /// Length of each timed load [default: 5 for latency and network, 2 for writer, 35 for subscriptions, 8 for hop]
+    /// Length of each timed load [default: 5 for latency and network, 10 for connections, 60 for idle, 2 for writer,
+    /// 35 for subscriptions, 8 for hop]
     #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..=60))]
     seconds: Option<u32>,
 }
@@ -77,6 +108,16 @@ enum Benchmark {
     Drain,
     /// Commit to subscriber at 1,000 transactions/s, against LISTEN/NOTIFY
     Latency,
+    /// Publisher to subscriber, against NATS JetStream and core NATS
+    Throughput,
+    /// The delay and the memory of many connections with distinct filters
+    Connections,
+    /// Memory, processor time and WAL while nothing happens, and the first event afterwards, against LISTEN/NOTIFY
+    Idle,
+    /// The cost of a unit of work with ten times the events, types, sources and rules
+    Growth,
+    /// How soon a killed broker with a large log serves again, against one with a small log
+    Restart,
     /// What capture costs the writer, against no trigger, a hand-written outbox and pg_notify
     Writer,
     /// The event rate past live subscriptions that match nothing, against none
@@ -100,32 +141,50 @@ enum Benchmark {
 #[tokio::main]
 async fn main() -> Result<()> {
     let options = Options::parse();
-    let Options {
-        benchmarks, runs, backlog_rows, table_rows, idle_subscriptions, log_events, brokers, seconds, ..
-    } = options;
     println!("{}", report::setting().await?);
-    for benchmark in if benchmarks.is_empty() { Benchmark::value_variants() } else { &benchmarks } {
-        let section = match benchmark {
-            Benchmark::Drain => drain::measure(runs.unwrap_or(3), backlog_rows).await?,
-            Benchmark::Latency => latency::measure(runs.unwrap_or(3), seconds.unwrap_or(5)).await?,
-            Benchmark::Writer => writer::measure(runs.unwrap_or(15), seconds.unwrap_or(2), table_rows).await?,
-            Benchmark::Subscriptions => {
-                subscriptions::measure(runs.unwrap_or(3), seconds.unwrap_or(35), idle_subscriptions).await?
+    let mut headlines = Vec::new();
+    for benchmark in if options.benchmarks.is_empty() { Benchmark::value_variants() } else { &options.benchmarks } {
+        let section = options.measure(*benchmark).await?;
+        println!("{}", section.markdown);
+        headlines.extend(section.headlines);
+        // It is written each time, so that a later failure does not lose it.
+        if let Some(path) = options.chart.as_ref().filter(|_| !headlines.is_empty()) {
+            fs::write(path, chart::svg(&headlines)).with_context(|| format!("cannot write {}", path.display()))?;
+        }
+    }
+    ensure!(options.chart.is_none() || !headlines.is_empty(), "these benchmarks have no ratio to chart; see --help");
+    Ok(())
+}
+
+impl Options {
+    async fn measure(&self, benchmark: Benchmark) -> Result<Section> {
+        let (runs, seconds) = (self.runs.unwrap_or(3), |default| self.seconds.unwrap_or(default));
+        Ok(match benchmark {
+            Benchmark::Drain => drain::measure(runs, self.backlog_rows).await?,
+            Benchmark::Latency => latency::measure(runs, seconds(5)).await?,
+            Benchmark::Throughput => throughput::measure(runs, self.throughput_events).await?,
+            Benchmark::Connections => {
+                connections::measure(runs, seconds(10), self.connections, self.event_rate).await?.into()
             }
-            Benchmark::Replay => replay::measure(runs.unwrap_or(3), log_events).await?,
-            Benchmark::Network => network::measure(&brokers, seconds.unwrap_or(5)),
-            Benchmark::Queues => queues::measure(runs.unwrap_or(3), options.queue_events).await?,
-            Benchmark::Views => views::measure(runs.unwrap_or(3), options.view_keys, options.view_updates).await?,
-            Benchmark::Rebinding => rebinding::measure(runs.unwrap_or(3), options.sources).await?,
+            Benchmark::Idle => idle::measure(runs, seconds(60)).await?.into(),
+            Benchmark::Growth => growth::measure(runs, self.growth).await?.into(),
+            Benchmark::Restart => restart::measure(runs, self.log_megabytes).await?.into(),
+            Benchmark::Writer => writer::measure(self.runs.unwrap_or(15), seconds(2), self.table_rows).await?,
+            Benchmark::Subscriptions => {
+                subscriptions::measure(runs, seconds(35), self.idle_subscriptions).await?.into()
+            }
+            Benchmark::Replay => replay::measure(runs, self.log_events).await?.into(),
+            Benchmark::Network => network::measure(&self.brokers, seconds(5)).into(),
+            Benchmark::Queues => queues::measure(runs, self.queue_events).await?,
+            Benchmark::Views => views::measure(runs, self.view_keys, self.view_updates).await?.into(),
+            Benchmark::Rebinding => rebinding::measure(runs, self.sources).await?.into(),
             Benchmark::Documents => {
-                documents::measure(runs.unwrap_or(3), options.document_nodes, options.document_instances).await?
+                documents::measure(runs, self.document_nodes, self.document_instances).await?.into()
             }
             Benchmark::Hop => {
-                let rates = hop::measure(runs.unwrap_or(3), log_events).await?;
-                rates + "\n" + &resumption::measure(runs.unwrap_or(3), seconds.unwrap_or(8)).await?
+                let rates = hop::measure(runs, self.log_events).await?;
+                (rates + "\n" + &resumption::measure(runs, seconds(8)).await?).into()
             }
-        };
-        println!("{section}");
+        })
     }
-    Ok(())
 }

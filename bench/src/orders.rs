@@ -1,12 +1,13 @@
 //! The events that the benchmarks of filters publish, and a broker that knows their type.
 
-use std::fs;
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use serde::Deserialize;
 use tidings_client::{Batch, Client, EventType};
 use tidings_tests::Broker;
+
+use crate::usage;
 
 pub const TYPE: &str = "Order";
 pub const TENANTS: u64 = 100_000;
@@ -15,11 +16,8 @@ pub const SYMBOLS: u64 = 5000;
 pub const PRICE_LIMIT: u64 = 100_000;
 pub const BATCH_EVENTS: u64 = 1000;
 
-/// Linux reports processor time in hundredths of a second.
-const CLOCK_TICK: Duration = Duration::from_millis(10);
-
 /// As much of an event as tells which it is.
-#[derive(Deserialize)]
+#[derive(Clone, Copy, Deserialize)]
 pub struct Order {
     pub id: u64,
 }
@@ -53,7 +51,5 @@ pub fn batch(ids: std::ops::Range<u64>) -> Result<Batch> {
 
 /// The processor time that the broker has used.
 pub fn processor_time(broker: &mut Broker) -> Result<Duration> {
-    let stat = fs::read_to_string(format!("/proc/{}/stat", broker.process().pid()))?;
-    let fields = stat.rsplit_once(") ").context("the process has no statistics")?.1.split(' ');
-    Ok(CLOCK_TICK * fields.skip(11).take(2).map(str::parse::<u32>).sum::<Result<u32, _>>()?)
+    usage::processor_time(broker.process().pid())
 }

@@ -2,37 +2,28 @@
 //!
 //! One publisher and one worker run at once. The clock stops when the server has taken the last acknowledgement.
 
-use std::{
-    fmt,
-    io::Write,
-    ops::Range,
-    time::{Duration, Instant},
-};
+use std::{fmt, time::Duration};
 
 use anyhow::{Context, Result, anyhow, ensure};
-use async_nats::jetstream::{self, consumer::pull, stream::Config as StreamConfig};
+use async_nats::jetstream::consumer::pull;
 use futures_util::{StreamExt, TryStreamExt, stream};
 use lapin::{
     BasicProperties,
     options::{BasicAckOptions, BasicConsumeOptions, BasicPublishOptions, BasicQosOptions},
     types::FieldTable,
 };
-use tidings_client::{Batch, Client, EventType, durable::Definition};
-use tidings_pg_scratch::ReservedPort;
-use tidings_tests::{Broker, Rabbit, Run};
+use tidings_client::{Client, durable::Definition};
+use tidings_tests::Rabbit;
 use tokio::task::JoinSet;
 
 use crate::{
+    chart::Headline,
+    nats::{self, Nats},
+    notes::{self, BATCHES_UNDER_WAY, EVENT_BYTES, NAME, WINDOW, body, race},
     orders::{BATCH_EVENTS, Order},
-    report::{count, table},
+    report::{Section, count, table},
     samples::{Samples, interleave},
 };
-
-const EVENT_BYTES: usize = 128;
-/// Every publisher has this many batches' worth of events unconfirmed at most, and every worker as many unacknowledged.
-const BATCHES_UNDER_WAY: usize = 4;
-const WINDOW: usize = BATCHES_UNDER_WAY * BATCH_EVENTS as usize;
-const NAME: &str = "bench";
 
 #[derive(Clone, Copy)]
 enum Contender {
@@ -50,7 +41,7 @@ struct Arrivals {
 }
 
 /// Passes so many events through each contender, and returns the table.
-pub async fn measure(runs: u32, events: u32) -> Result<String> {
+pub async fn measure(runs: u32, events: u32) -> Result<Section> {
     use Contender::*;
     let (contenders, events) = ([Tidings, Keyed, Journalled, JetStream, Quorum], u64::from(events));
     let results = interleave("Durable queues", runs, contenders, async |contender| {
@@ -71,7 +62,12 @@ pub async fn measure(runs: u32, events: u32) -> Result<String> {
         "Events a second, published and acknowledged, for {} events of {EVENT_BYTES} bytes. Runs: {runs}. Higher is better.",
         count(events as f64)
     );
-    Ok(table("Durable queues", &caption, ["Queue", "Rate", "Against JetStream", "Against the quorum queue"], lines))
+    let header = ["Queue", "Rate", "Against JetStream", "Against the quorum queue"];
+    let headlines = vec![
+        Headline::of_rates("Durable queue", "NATS JetStream", &rates[0], &rates[3]),
+        Headline::of_rates("Durable queue", "a RabbitMQ quorum queue", &rates[0], &rates[4]),
+    ];
+    Ok(Section { markdown: table("Durable queues", &caption, header, lines), headlines })
 }
 
 impl fmt::Display for Contender {
@@ -99,46 +95,11 @@ impl Arrivals {
     }
 }
 
-fn body(id: u64) -> Vec<u8> {
-    let mut body = Vec::with_capacity(EVENT_BYTES);
-    write!(body, r#"{{"id":{id},"note":""#).expect("writing to memory does not fail");
-    body.resize(EVENT_BYTES - 2, b'x');
-    body.extend_from_slice(br#""}"#);
-    body
-}
-
-fn batches(events: u64) -> impl Iterator<Item = Range<u64>> {
-    (0..events).step_by(BATCH_EVENTS as usize).map(move |first| first..events.min(first + BATCH_EVENTS))
-}
-
-/// Runs both on tasks of their own, and gives the time until both are done.
-async fn race(
-    publishing: impl Future<Output = Result<()>> + Send + 'static,
-    working: impl Future<Output = Result<()>> + Send + 'static,
-) -> Result<Duration> {
-    let (began, mut tasks) = (Instant::now(), JoinSet::new());
-    tasks.spawn(publishing);
-    tasks.spawn(working);
-    while let Some(done) = tasks.join_next().await {
-        done??;
-    }
-    Ok(began.elapsed())
-}
-
 async fn tidings(events: u64, key: &[&str], args: &[&str]) -> Result<Duration> {
-    let broker = Broker::start_with(&[&["--name", NAME], args].concat());
-    let client = Client::connect(&broker.url()).await?;
-    client.advertise(EventType::parse(NAME, "id bigint, note text", key)?).send().await?;
-    let (publisher, queue) = (client.publisher(NAME), Client::connect(&broker.url()).await?.durable(NAME));
+    let (broker, client) = notes::broker(key, args).await?;
+    let queue = Client::connect(&broker.url()).await?.durable(NAME);
     queue.put(Definition::new(NAME)).await?;
-    let publishing = async move {
-        let send = |ids: Range<u64>| async {
-            let mut batch = Batch::new();
-            ids.into_iter().try_for_each(|id| batch.push_json(&body(id), None))?;
-            publisher.send(batch).await
-        };
-        Ok(stream::iter(batches(events)).map(send).buffered(BATCHES_UNDER_WAY).try_for_each(async |_| Ok(())).await?)
-    };
+    let publishing = notes::publish(client.publisher(NAME), 0..events, BATCH_EVENTS);
     let worker = queue.clone();
     let working = async move {
         let (mut arrivals, mut acking) = (Arrivals::new(events), JoinSet::new());
@@ -162,31 +123,12 @@ async fn tidings(events: u64, key: &[&str], args: &[&str]) -> Result<Duration> {
 }
 
 async fn jet_stream(events: u64) -> Result<Duration> {
-    let (folder, port) = (tempfile::tempdir()?, ReservedPort::new()?);
-    let program = ["/usr/sbin/nats-server"].into_iter().find(|path| std::path::Path::new(path).exists());
-    let server = Run::program(program.unwrap_or("nats-server"))
-        .args(&["--jetstream", "--addr", "127.0.0.1", "--port", &port.number().to_string(), "--store_dir"])
-        .arg(folder.path())
-        .spawn();
-    server.wait_for_stderr("Server is ready");
-    let connect =
-        async || anyhow::Ok(jetstream::new(async_nats::connect(format!("127.0.0.1:{}", port.number())).await?));
-    let publisher = connect().await?;
-    let stream = StreamConfig { name: NAME.into(), subjects: vec![NAME.into()], ..Default::default() };
+    let server = Nats::start()?;
     let consumer =
         pull::Config { durable_name: Some(NAME.into()), max_ack_pending: WINDOW as i64, ..Default::default() };
-    let consumer = connect().await?.create_stream(stream).await?.create_consumer(consumer).await?;
+    let consumer = server.stream().await?.create_consumer(consumer).await?;
     let mut messages = consumer.stream().max_messages_per_batch(BATCH_EVENTS as usize).messages().await?;
-    let publishing = async move {
-        let mut unconfirmed = std::collections::VecDeque::new();
-        for id in 0..events {
-            unconfirmed.push_back(publisher.publish(NAME, body(id).into()).await?);
-            while unconfirmed.len() >= if id + 1 < events { WINDOW } else { 1 } {
-                unconfirmed.pop_front().context("nothing is unconfirmed")?.await?;
-            }
-        }
-        Ok(())
-    };
+    let publishing = nats::publish(server.connect().await?, events);
     let working = async move {
         let mut arrivals = Arrivals::new(events);
         while arrivals.missing > 0 {

@@ -6,7 +6,19 @@ use anyhow::Result;
 use tidings_tests::{Database, Run, binary, tidings};
 
 pub use crate::markdown::{count, decimal, table};
-use crate::server;
+use crate::{chart::Headline, server};
+
+/// What one benchmark prints, and its ratios for the chart.
+pub struct Section {
+    pub markdown: String,
+    pub headlines: Vec<Headline>,
+}
+
+impl From<String> for Section {
+    fn from(markdown: String) -> Self {
+        Self { markdown, headlines: Vec::new() }
+    }
+}
 
 /// The hardware and versions, without which a figure means nothing.
 pub async fn setting() -> Result<String> {

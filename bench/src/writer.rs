@@ -11,8 +11,9 @@ use anyhow::{Result, ensure};
 use serde::Deserialize;
 use tidings_tests::{Adapter, Broker, Database, in_time};
 
+use crate::chart::Headline;
 use crate::listener::{Listener, NOTIFY_FUNCTION};
-use crate::report::{count, table};
+use crate::report::{Section, count, table};
 use crate::samples::{Samples, interleave};
 use crate::server;
 
@@ -65,7 +66,7 @@ const CROWDED: Capture = Capture {
 const CAPTURES: [Capture; 7] = [BARE, OUTBOX, NOTIFY, UNMATCHED, MATCHING, WATCHED, CROWDED];
 
 /// Measures one-row and bulk updates, and returns a table for each.
-pub async fn measure(runs: u32, seconds: u32, rows: u32) -> Result<String> {
+pub async fn measure(runs: u32, seconds: u32, rows: u32) -> Result<Section> {
     let database = prepare(rows).await;
     let writer = database.connect().await;
     // Dead rows would make each run slower than the one before.
@@ -93,8 +94,14 @@ pub async fn measure(runs: u32, seconds: u32, rows: u32) -> Result<String> {
 
     let one_row = format!("{CLIENTS} clients for {seconds} s. Runs: {runs}. Higher is better.");
     let bulk = format!("One statement that changes {} rows. Runs: {runs}. Lower is better.", count(rows));
+    let [_, outbox, notify, _, matching, ..] = rates.clone().map(Samples::from_iter);
+    let headlines = vec![
+        Headline::of_rates("Writer with a rule", "a pg_notify trigger", &matching, &notify),
+        Headline::of_rates("Writer with a rule", "a hand-written outbox", &matching, &outbox),
+    ];
     let one_row = comparison("Writer's cost: one-row updates", &one_row, "Transactions/s", rates);
-    Ok(one_row + "\n" + &comparison("Writer's cost: bulk update", &bulk, "Milliseconds", times))
+    let markdown = one_row + "\n" + &comparison("Writer's cost: bulk update", &bulk, "Milliseconds", times);
+    Ok(Section { markdown, headlines })
 }
 
 #[derive(Clone, Copy)]

@@ -2,10 +2,15 @@
 
 use tidings_tests::Run;
 
-/// The first cells of the rows that carry a ratio.
-fn compared(args: &[&str]) -> Vec<String> {
+fn report(args: &[&str]) -> String {
     let report = Run::program(env!("CARGO_BIN_EXE_tidings-bench")).args(args).arg("--runs=1").run().success().stdout;
     assert!(!report.contains("NaN") && !report.contains("inf×"), "{report}");
+    report
+}
+
+/// The first cells of the rows that carry a ratio.
+fn compared(args: &[&str]) -> Vec<String> {
+    let report = report(args);
     let rows = report.lines().filter(|line| line.ends_with("× |"));
     rows.filter_map(|row| Some(row.split('|').nth(1)?.trim().to_owned())).collect()
 }
@@ -18,6 +23,39 @@ fn drain_compares_both_shapes_of_backlog() {
 #[test]
 fn latency_compares_both_percentiles() {
     assert_eq!(compared(&["latency", "--seconds=1"]), ["p50, ms", "p99, ms", "Transactions/s achieved"]);
+}
+
+#[test]
+fn throughput_compares_two_ways_of_publishing_with_two_peers_and_charts_them() {
+    let chart = tempfile::NamedTempFile::new().unwrap();
+    let flag = format!("--chart={}", chart.path().display());
+    assert_eq!(compared(&["throughput", "--throughput-events=2005", &flag]).len(), 4);
+    assert_eq!(std::fs::read_to_string(chart).unwrap().matches(">against ").count(), 3);
+}
+
+#[test]
+fn connections_compares_three_protocols() {
+    assert_eq!(compared(&["connections", "--connections=200", "--event-rate=300", "--seconds=1"]).len(), 6);
+}
+
+#[test]
+fn idle_times_the_first_event_of_three_contenders() {
+    let report = report(&["idle", "--seconds=1"]);
+    let first = report.lines().find(|line| line.starts_with("| First event")).unwrap();
+    assert_eq!(first.matches(" to ").count(), 3);
+}
+
+#[test]
+fn growth_compares_two_sizes_of_four_kinds() {
+    let mut kinds =
+        compared(&["growth", "--growth-events=505", "--growth-types=2", "--growth-sources=2", "--growth-rules=2"]);
+    kinds.dedup();
+    assert_eq!(kinds, ["505 events", "2 types", "2 sources", "2 rules"]);
+}
+
+#[test]
+fn restart_compares_two_sizes_of_log() {
+    assert_eq!(compared(&["restart", "--log-megabytes=2"])[1], "Until a publish and a read are done, s");
 }
 
 #[test]
