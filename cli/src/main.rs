@@ -6,6 +6,8 @@ mod connection;
 mod database;
 mod failure;
 mod filter;
+#[cfg(target_os = "linux")]
+mod huge_pages;
 mod input;
 mod logging;
 mod output;
@@ -26,7 +28,7 @@ use crate::{
 };
 
 /// A large matcher is many small allocations that are read at random. This allocator makes them sooner than the system's,
-/// and puts them on huge pages.
+/// and can put them on huge pages.
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
@@ -133,9 +135,13 @@ impl Command {
 }
 
 fn main() -> ExitCode {
+    #[cfg(target_os = "linux")]
+    let huge_pages = huge_pages::postpone();
     let cli = Cli::parse();
     cli.log.start();
     let outcome = tokio::runtime::Runtime::new().map_err(Failure::from).and_then(|runtime| {
+        #[cfg(target_os = "linux")]
+        runtime.spawn(huge_pages);
         let outcome = runtime.block_on(cli.command.run());
         // A thread that waits on standard input must not keep the process alive.
         runtime.shutdown_background();

@@ -14,12 +14,13 @@ use std::{
 };
 
 use bytes::BytesMut;
+use futures_util::FutureExt;
 use tidings_model::{
     Refusal, RefusalCode,
     wire::{Frame, PING_INTERVAL, QUICK_PING_INTERVAL, Request, Response},
 };
 use tokio::{
-    io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufWriter},
+    io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt},
     sync::mpsc,
     time::timeout,
 };
@@ -32,12 +33,25 @@ const OUTGOING_FRAMES: usize = 32;
 /// How long a closing connection may take to send its last frames.
 const FAREWELL: Duration = Duration::from_secs(2);
 
-type Outgoing = mpsc::Sender<Frame<Response>>;
+/// Frames are gathered into writes of about this size. A larger payload is not copied.
+const WRITE_BYTES: usize = 4 << 10;
+
+/// Frames are boxed because a channel sets aside room for dozens, and there is one for each connection.
+#[derive(Clone)]
+struct Outgoing(mpsc::Sender<Box<Frame<Response>>>);
+
+impl Outgoing {
+    /// None if the connection has ended.
+    fn send(&self, frame: Frame<Response>) -> impl Future<Output = Option<()>> {
+        self.0.send(frame.into()).map(Result::ok)
+    }
+}
 
 /// Serves one upgraded connection until it ends, its pass does, or the broker stops.
 pub(crate) async fn serve(node: Arc<Node>, pass: Arc<Pass>, socket: impl AsyncRead + AsyncWrite) {
     let (reader, writer) = tokio::io::split(socket);
     let (outgoing, frames) = mpsc::channel(OUTGOING_FRAMES);
+    let outgoing = Outgoing(outgoing);
     let mut session = Session::new(node.clone(), pass.clone(), outgoing.clone());
     let mut writing = std::pin::pin!(write(&node, writer, frames, session.quick_pings.clone()));
     let ended = tokio::select! {
@@ -63,7 +77,8 @@ async fn read(mut socket: impl AsyncRead + Unpin, session: &mut Session) -> Resu
         while let Some(frame) =
             Frame::<Request>::decode(&mut input).map_err(|e| Refusal::new(RefusalCode::Invalid, e))?
         {
-            session.handle(frame).await?;
+            // Unboxed, every idle connection would keep room for the largest request's state.
+            Box::pin(session.handle(frame)).await?;
         }
         input.reserve(2 << 10);
         session.listen();
@@ -77,24 +92,27 @@ async fn read(mut socket: impl AsyncRead + Unpin, session: &mut Session) -> Resu
 /// It pings while the reader is busy with a request too, so that a client can tell a slow broker from a dead one.
 async fn write(
     node: &Node,
-    socket: impl AsyncWrite + Unpin,
-    mut frames: mpsc::Receiver<Frame<Response>>,
+    mut socket: impl AsyncWrite + Unpin,
+    mut frames: mpsc::Receiver<Box<Frame<Response>>>,
     quick_pings: Arc<AtomicBool>,
 ) -> io::Result<()> {
-    let mut socket = BufWriter::with_capacity(4 << 10, socket);
-    let mut head = Vec::new();
+    let (mut gathered, ping) = (Vec::new(), || Some(Frame::new(0, Response::Ping).into()));
     let interval = || if quick_pings.load(Ordering::Relaxed) { QUICK_PING_INTERVAL } else { PING_INTERVAL };
-    while let Some(frame) = timeout(interval(), frames.recv()).await.unwrap_or(Some(Frame::new(0, Response::Ping))) {
+    while let Some(frame) = timeout(interval(), frames.recv()).await.unwrap_or_else(|_| ping()) {
         if let Response::Refused(refusal) = &frame.message {
             node.disk.meters.refused_native.add(refusal.code);
         }
-        head.clear();
-        frame.encode_head(&mut head);
-        socket.write_all(&head).await?;
-        socket.write_all(&frame.payload).await?;
-        if frames.is_empty() {
+        frame.encode_head(&mut gathered);
+        let (small, large) =
+            frame.payload.split_at(if frame.payload.len() < WRITE_BYTES { frame.payload.len() } else { 0 });
+        gathered.extend_from_slice(small);
+        if frames.is_empty() || gathered.len() + large.len() >= WRITE_BYTES {
+            socket.write_all(&gathered).await?;
+            socket.write_all(large).await?;
             socket.flush().await?;
+            gathered.clear();
         }
     }
+    socket.write_all(&gathered).await?;
     socket.shutdown().await
 }

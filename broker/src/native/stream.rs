@@ -88,9 +88,9 @@ impl Sender {
         drop(turn);
         let mut subscription = match opened {
             Ok(subscription) => subscription,
-            Err(refusal) => return self.outgoing.send(Frame::new(self.id, Response::Refused(refusal))).await.ok(),
+            Err(refusal) => return self.outgoing.send(Frame::new(self.id, Response::Refused(refusal))).await,
         };
-        self.outgoing.send(Frame::new(self.id, Response::Subscribed(subscription.cursor().clone()))).await.ok()?;
+        self.outgoing.send(Frame::new(self.id, Response::Subscribed(subscription.cursor().clone()))).await?;
         let mut defined = Vec::<VersionId>::new();
         while let Some(step) = subscription.next().await {
             match step {
@@ -124,9 +124,9 @@ impl Sender {
         drop(turn);
         let (goes_on, mut answer) = match asked {
             Ok(asked) => asked,
-            Err(refusal) => return self.outgoing.send(Frame::new(self.id, Response::Refused(refusal))).await.ok(),
+            Err(refusal) => return self.outgoing.send(Frame::new(self.id, Response::Refused(refusal))).await,
         };
-        self.outgoing.send(Frame::new(self.id, Response::Querying { goes_on })).await.ok()?;
+        self.outgoing.send(Frame::new(self.id, Response::Querying { goes_on })).await?;
         while let Some(told) = answer.next().await {
             match told {
                 Ok(Told::Rows(records)) => self.send(Response::Rows, records).await?,
@@ -140,6 +140,6 @@ impl Sender {
 
     async fn send(&self, message: Response, payload: Bytes) -> Option<()> {
         self.credit.acquire_many(credit_cost(&payload)).await.ok()?.forget();
-        self.outgoing.send(Frame { id: self.id, message, payload }).await.ok()
+        self.outgoing.send(Frame { id: self.id, message, payload }).await
     }
 }
