@@ -2,7 +2,12 @@
 //!
 //! A log's files exist before the store names them, so a crash never leaves a source without its log.
 
-use std::{collections::BTreeMap, io, path::Path, sync::Arc};
+use std::{
+    collections::{BTreeMap, HashMap},
+    io,
+    path::Path,
+    sync::Arc,
+};
 
 use parking_lot::{Mutex, RwLock};
 use serde::{Deserialize, Serialize};
@@ -21,6 +26,8 @@ pub(crate) struct Sources {
     disk: Arc<Disk>,
     by_name: RwLock<BTreeMap<SourceName, Arc<Source>>>,
     changing: Mutex<()>,
+    /// The source of each log.
+    owners: Mutex<HashMap<Incarnation, SourceName>>,
 }
 
 /// A source as it stands. A fork replaces it with a longer one.
@@ -124,7 +131,9 @@ impl Sources {
             let line = stored.incarnations.into_iter().map(open).collect::<Result<_, Error>>()?;
             by_name.insert(name, Arc::new(Source { kind: stored.kind, epoch: stored.epoch, line }));
         }
-        Ok(Self { disk, by_name: RwLock::new(by_name), changing: Mutex::new(()) })
+        let logs = by_name.values().flat_map(|source| &source.line).map(|stretch| &stretch.log);
+        let owners = Mutex::new(logs.map(|log| (log.incarnation, log.source.clone())).collect());
+        Ok(Self { disk, by_name: RwLock::new(by_name), changing: Mutex::new(()), owners })
     }
 
     pub(crate) fn get(&self, name: &str) -> Option<Arc<Source>> {
@@ -189,14 +198,16 @@ impl Sources {
                 ));
             }
         };
-        if let Some(owner) = self.logs().iter().find(|log| log.incarnation == incarnation) {
-            let detail = format!("incarnation {incarnation} already belongs to source {}", owner.source);
+        if let Some(owner) = self.owners.lock().get(&incarnation) {
+            let detail = format!("incarnation {incarnation} already belongs to source {owner}");
             return Err(Refusal::new(RefusalCode::Forked, detail));
         }
         let log = Log::create(&self.disk, name.clone(), incarnation, tip)
             .map_err(|cause| self.disk.health.fail(format!("a new log for source {name}"), cause))?;
         line.push(Stretch { log, parent, begun: (tip.mark, tip.time) });
-        self.save(name, Source { kind, epoch, line })
+        let source = self.save(name, Source { kind, epoch, line })?;
+        self.owners.lock().insert(incarnation, name.clone());
+        Ok(source)
     }
 
     fn save(&self, name: &SourceName, source: Source) -> Result<Arc<Source>, Refusal> {

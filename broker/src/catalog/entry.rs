@@ -1,9 +1,11 @@
 //! All that this broker has stored of one type. Nothing is ever taken out: a withdrawal is a later advertisement.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::time::Duration;
 
 use tidings_model::{Position, SourceName, Timestamp, VersionId};
 use tidings_routing::listing::Advertised;
+
+use super::leaves::Leaves;
 
 /// A source that has had more predicates than this for one type is no longer pruned by them.
 const MAX_PREDICATES: usize = 8;
@@ -13,11 +15,11 @@ pub(crate) struct Entry {
     /// Of the type and of its subtypes, oldest first.
     pub(crate) versions: Vec<VersionId>,
     /// For each source that has had events of the type or of a subtype here, a position before the first of them.
-    pub(crate) carriers: BTreeMap<SourceName, Position>,
+    pub(crate) carriers: Leaves<SourceName, Position>,
     /// For those sources and the databases that offer such events here, every predicate that they have had.
-    pub(crate) holdings: BTreeMap<SourceName, Option<Vec<String>>>,
+    pub(crate) holdings: Leaves<SourceName, Option<Vec<String>>>,
     /// The last word on each source, withdrawals included.
-    pub(super) words: BTreeMap<Option<SourceName>, Advertised>,
+    pub(super) words: Leaves<Option<SourceName>, Advertised>,
     /// Kept apart, since every publish may need it.
     current: Option<VersionId>,
 }
@@ -30,7 +32,7 @@ impl Entry {
 
     /// The last word on each source, withdrawals included.
     pub(crate) fn words(&self) -> impl Iterator<Item = &Advertised> {
-        self.words.values()
+        self.words.iter().map(|(_, word)| word)
     }
 
     /// The advertisements in force.
@@ -82,15 +84,16 @@ impl Entry {
     }
 
     pub(super) fn hold(&mut self, source: &SourceName, predicate: Option<&str>, after: Option<Position>) {
-        if let Some(after) = after {
-            self.carriers.entry(source.clone()).or_insert(after);
+        if let Some(after) = after.filter(|_| !self.carriers.contains_key(source)) {
+            self.carriers.insert(source.clone(), after);
         }
-        let promised = self.holdings.entry(source.clone()).or_insert(Some(Vec::new()));
+        let mut promised = self.holdings.get(source).cloned().unwrap_or(Some(Vec::new()));
         match (promised.as_mut(), predicate) {
             (Some(kept), Some(predicate)) if kept.iter().any(|one| one == predicate) => {}
             (Some(kept), Some(predicate)) if kept.len() < MAX_PREDICATES => kept.push(predicate.into()),
-            _ => *promised = None,
+            _ => promised = None,
         }
+        self.holdings.insert(source.clone(), promised);
     }
 }
 
@@ -114,10 +117,10 @@ mod tests {
     fn a_holding_keeps_a_few_predicates_and_then_promises_nothing() {
         let (mut entry, source) = (Entry::default(), "s".parse().unwrap());
         (0..16).for_each(|n| entry.hold(&source, Some(&format!("n = {}", n / 2)), None));
-        assert_eq!(entry.holdings[&source].as_ref().map(Vec::len), Some(8));
+        assert_eq!(entry.holdings.get(&source).unwrap().as_ref().map(Vec::len), Some(8));
         for predicate in ["n = 8", "n = 0"] {
             entry.hold(&source, Some(predicate), None);
-            assert_eq!(entry.holdings[&source], None);
+            assert_eq!(entry.holdings.get(&source), Some(&None));
         }
     }
 }

@@ -4,6 +4,7 @@
 //! forgotten. So whatever a crash leaves in a log can be found and read.
 
 mod entry;
+mod leaves;
 mod stored;
 
 use std::{

@@ -1,7 +1,10 @@
 //! The catalog on disk. Each advertisement and holding is a document of its own, so that a change to a type with a
 //! thousand sources writes one.
 
-use std::{collections::BTreeMap, io};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    io,
+};
 
 use serde::{Deserialize, Serialize};
 use tidings_model::{EventType, Position, SourceName, VersionId};
@@ -40,7 +43,9 @@ pub(super) fn load(store: &Store) -> io::Result<(BTreeMap<String, Entry>, Vec<Ev
     }
     for (key, StoredHolding { source, after, predicates }) in store.load(HOLDINGS)? {
         let entry = entries.entry(type_name(&key)).or_default();
-        entry.carriers.extend(after.map(|after| (source.clone(), after)));
+        if let Some(after) = after {
+            entry.carriers.insert(source.clone(), after);
+        }
         entry.holdings.insert(source, predicates);
     }
     Ok((entries, store.load(VERSIONS)?.into_iter().map(|(_, version)| version).collect()))
@@ -56,15 +61,12 @@ pub(super) fn put_entry(changes: &mut Changes, name: &str, old: &Entry, new: &En
     if new.versions != old.versions {
         changes.put_json(TYPES, name, &StoredType { versions: new.versions.clone() });
     }
-    for word in new.words().filter(|word| old.is_news(word)) {
+    for (_, word) in new.words.changes(&old.words) {
         changes.put_json(ADVERTISEMENTS, key(word.source.as_deref().unwrap_or_default()), word);
     }
-    for (source, predicates) in &new.holdings {
-        let after = new.carriers.get(source);
-        if old.holdings.get(source) != Some(predicates) || old.carriers.get(source) != after {
-            let holding =
-                StoredHolding { source: source.clone(), after: after.copied(), predicates: predicates.clone() };
-            changes.put_json(HOLDINGS, key(source), &holding);
-        }
+    let held = new.holdings.changes(&old.holdings).map(|(source, _)| source);
+    for source in BTreeSet::from_iter(held.chain(new.carriers.changes(&old.carriers).map(|(source, _)| source))) {
+        let (after, predicates) = (new.carriers.get(source).copied(), new.holdings.get(source).cloned().flatten());
+        changes.put_json(HOLDINGS, key(source), &StoredHolding { source: source.clone(), after, predicates });
     }
 }

@@ -3,6 +3,9 @@
 //!
 //! A holding is stored and registered before the first event that needs it is appended. So a fresh listing names every
 //! log that has an acknowledged event of the type, with a predicate that the event satisfies.
+//!
+//! A record is registered whole, which costs as much as its type has sources. So a broker registers none until it first
+//! meets another, and all of them before that link is made.
 
 mod homes;
 mod inventory;
@@ -10,12 +13,19 @@ mod overview;
 mod replica;
 mod slot;
 
-use std::{collections::HashMap, sync::Arc};
+use std::{
+    collections::HashMap,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+};
 
 use futures_util::future::join_all;
 use parking_lot::RwLock;
 use tidings_model::{Refusal, SourceName, VersionId};
 use tidings_routing::listing::{Holding, Listing, TypeRecord};
+use tokio::sync::OnceCell;
 
 pub(crate) use self::{
     homes::Home,
@@ -37,6 +47,9 @@ pub(crate) struct Listings {
     homes: Homes,
     /// For each source and version, the predicate of the last holding that is known to be stored and registered.
     carried: RwLock<HashMap<(SourceName, VersionId), Option<String>>>,
+    /// Whether records are registered as they change, and whether the earlier ones have been.
+    has_company: AtomicBool,
+    introduced: OnceCell<()>,
 }
 
 impl Listings {
@@ -46,6 +59,18 @@ impl Listings {
             self.type_changed(node, &type_name);
         }
         homes::start(node);
+    }
+
+    /// Registers every record, unless that has been done. This comes before any link to another broker.
+    pub(crate) async fn introduce(&self, node: &Node) {
+        let registering = || async {
+            self.has_company.store(true, Ordering::SeqCst);
+            for slot in self.slots.all() {
+                // A record that is too large has been logged, and is refused when events need it.
+                let _ = slot.register(node).await;
+            }
+        };
+        self.introduced.get_or_init(registering).await;
     }
 
     /// The catalog as it is now, merged with all that other brokers had registered when this call began.

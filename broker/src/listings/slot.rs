@@ -4,7 +4,10 @@
 
 use std::{
     collections::HashMap,
-    sync::{Arc, atomic::AtomicBool},
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
 };
 
 use parking_lot::{Mutex, RwLock};
@@ -87,6 +90,10 @@ impl ListingWatch {
 }
 
 impl Slots {
+    pub(super) fn all(&self) -> Vec<Arc<Slot>> {
+        self.0.read().by_name.values().cloned().collect()
+    }
+
     pub(super) fn get(&self, type_name: &str) -> Arc<Slot> {
         if let Some(slot) = self.0.read().by_name.get(type_name) {
             return slot.clone();
@@ -109,6 +116,9 @@ impl Slot {
 
     /// Registers every change so far. Those who wait behind a registration share the next.
     pub(super) async fn register(&self, node: &Node) -> Result<(), Refusal> {
+        if !node.listings.has_company.load(Ordering::SeqCst) {
+            return Ok(());
+        }
         let needed = *self.revision.borrow();
         let mut registered = self.registered.lock().await;
         if *registered < needed {

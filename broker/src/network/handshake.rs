@@ -113,6 +113,7 @@ fn own_hello(node: &Node, lane: Lane) -> Hello {
 }
 
 async fn agree(node: &Arc<Node>, connection: &mut Connection<impl Socket>, peer: &Hello) -> io::Result<()> {
+    node.listings.introduce(node).await;
     let verdict = judge(node, peer).await;
     let objection = match &verdict {
         Greeting::Taken(rival) => Some(format!("the broker at {} has its name too", rival.identity.url())),
