@@ -6,6 +6,9 @@ CREATE OR REPLACE FUNCTION tidings._drop_compiled(author int, rule_id int, trigg
 RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET client_min_messages = warning AS $$
 DECLARE
+    -- The range of the rule's names, as in _compiled.
+    low CONSTANT name := concat('r', rule_id || '_');
+    high CONSTANT name := coalesce('r' || rule_id || '`', 's');
     functions text;
     types text;
     dropping text;
@@ -22,14 +25,14 @@ BEGIN
     FOR dropping IN
         SELECT format('DROP %s %s', CASE c.relkind WHEN 'S' THEN 'SEQUENCE' ELSE 'TABLE' END, c.oid::regclass)
         FROM pg_class AS c JOIN tidings._authors AS a ON c.relnamespace = to_regnamespace(a.schema)
-        WHERE a.id = author AND c.relname ^@ concat('r', rule_id || '_') AND c.relkind IN ('r', 'S')
+        WHERE a.id = author AND c.relkind IN ('r', 'S') AND c.relname >= low AND c.relname < high
     LOOP
         EXECUTE dropping;
     END LOOP;
 
     SELECT string_agg(t.oid::regtype::text, ', ') INTO types
     FROM pg_type AS t JOIN tidings._authors AS a ON t.typnamespace = to_regnamespace(a.schema)
-    WHERE a.id = author AND t.typname ^@ concat('r', rule_id || '_') AND NOT triggers_only;
+    WHERE a.id = author AND t.typname >= low AND t.typname < high AND NOT triggers_only;
     IF types IS NOT NULL THEN
         EXECUTE format('DROP TYPE %s', types);
     END IF;

@@ -6,10 +6,11 @@ DECLARE
     literal record;
 BEGIN
     FOR literal IN
-        SELECT s.start + length(m[1]) AS start, t.oid::regtype AS type
+        SELECT s.start + length(m[1]) AS start, wanted AS type
         FROM tidings._select_list(source) AS s,
-            regexp_matches(s.item, '^((?:NULL|''(?:[^'']|'''')*'')::)text(?: AS .*)?$') AS m, pg_type AS t
-        WHERE t.oid = (attributes -> s.place - 1 ->> 'type')::regtype AND t.typcategory <> 'S'
+            regexp_matches(s.item, '^((?:NULL|''(?:[^'']|'''')*'')::)text(?: AS .*)?$') AS m,
+            CAST(attributes -> s.place - 1 ->> 'type' AS regtype) AS wanted
+        WHERE (SELECT typcategory FROM pg_type WHERE oid = wanted) <> 'S'
         ORDER BY s.start DESC
     LOOP
         source := overlay(source PLACING format_type(literal.type, -1) FROM literal.start FOR length('text'));

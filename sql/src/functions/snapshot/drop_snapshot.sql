@@ -12,7 +12,9 @@ BEGIN
         UNION ALL
         SELECT format('DROP TYPE %s', t.oid::regtype)
         FROM pg_type AS t JOIN tidings._authors AS a ON t.typnamespace = to_regnamespace(a.schema)
-        WHERE a.id = author AND t.typname ^@ concat('s', type_id || '_') AND 'snapshot' = ANY (parts)
+        WHERE a.id = author AND 'snapshot' = ANY (parts)
+            AND t.typname >= concat('s', type_id || '_')::name
+            AND t.typname < coalesce('s' || type_id || '`', 't')::name
         ORDER BY 1
     LOOP
         EXECUTE dropping;

@@ -9,5 +9,6 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
     SELECT split_part(p.proname, '_', -1), p.oid, obj_description(p.oid, 'pg_proc')
     FROM pg_proc AS p
     WHERE p.pronamespace = (SELECT to_regnamespace(schema) FROM tidings._authors WHERE id = author)
-        AND p.proname ^@ concat('s', type_id || '_')
+        AND p.proname >= concat('s', type_id || '_')::name
+        AND p.proname < coalesce('s' || type_id || '`', 't')::name
 $$;
