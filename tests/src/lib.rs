@@ -37,6 +37,7 @@ mod links;
 mod network;
 mod process;
 mod rabbit;
+mod transcript;
 mod wait;
 
 pub use adapter::Adapter;
@@ -50,4 +51,5 @@ pub use nix::sys::signal::Signal;
 pub use process::Process;
 pub use rabbit::Rabbit;
 pub use tidings_test_seed::seeded_rng;
+pub use transcript::Player;
 pub use wait::{PATIENCE, eventually, eventually_blocking, in_time};

@@ -2,7 +2,7 @@
 //!
 //! Such a one is signed with HS256. Its key is the HMAC-SHA-256 of [`LABEL`] under the secret, so it proves nothing
 //! else that the secret does. Its claims are `exp`, `iat`, `roles`, `admin`, any that its maker adds, and
-//! perhaps `rights`, which is a role of its own.
+//! perhaps `rights`, which is a role of its own. A later format keeps the key, and gives its number in `tidings_format`.
 
 use std::time::Duration;
 
@@ -129,6 +129,11 @@ pub(super) fn verify(token: &str, key: &DecodingKey) -> Result<Bearer, Refusal> 
     let mut rules = Validation::new(Algorithm::HS256);
     rules.validate_aud = false;
     let bearer = Bearer::read(token, key, rules, "roles")?;
+    if let Some(format) = bearer.claims.get("tidings_format") {
+        return Err(unauthorized(format!(
+            "the token has format {format}, from a newer Tidings; this one reads format 1"
+        )));
+    }
     let rights = bearer.claims.get(RIGHTS).map(Role::deserialize).transpose();
     let rights = rights.map_err(|_| unauthorized("the token has rights that this broker does not know"))?;
     Ok(Bearer { admin: bearer.claims.get("admin") == Some(&Value::Bool(true)), rights, ..bearer })

@@ -313,3 +313,11 @@ fn a_wrong_stream_is_refused_with_its_cause_and_its_place() {
     keyless.for_each = Some("Click".into());
     assert!(refusal(keyless).contains("needs a type with a key"));
 }
+
+#[test]
+fn state_of_a_newer_format_is_refused() {
+    let (mut world, mut piece) = (start(selecting("<a><t:stream type='Click'/></a>", "//n")), Vec::new());
+    world.document.dump(&mut |dumped| piece = dumped.into());
+    piece[1] = 9;
+    assert!(world.document.restore(&piece).unwrap_err().to_string().contains("format 9"));
+}

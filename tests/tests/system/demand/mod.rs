@@ -2,7 +2,7 @@
 
 mod described;
 mod publishers;
-mod server;
+pub(crate) mod server;
 mod web;
 
 use serde_json::{Value, json};

@@ -17,7 +17,10 @@ pub struct Call {
 
 impl Server {
     pub fn start() -> Self {
-        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        Self::on(TcpListener::bind("127.0.0.1:0").unwrap())
+    }
+
+    pub fn on(listener: TcpListener) -> Self {
         listener.set_nonblocking(true).unwrap();
         Self(listener)
     }

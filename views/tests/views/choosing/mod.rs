@@ -229,3 +229,9 @@ fn each_refusal_names_its_cause() {
         assert!(!Query::parse(&whole[..end]).is_ok_and(|query| query.chooses()), "{}", &whole[..end]);
     }
 }
+
+#[test]
+fn bindings_of_a_newer_format_are_refused() {
+    let mut running = start(&street(), documented(0));
+    assert!(running.machine.restore(&[9]).unwrap_err().to_string().contains("format 9"));
+}
