@@ -158,13 +158,17 @@ impl<'a> Strike<'a> {
     }
 
     fn rabbit(&mut self, signal: Signal) -> bool {
-        let mut rabbit = self.site.rabbit.lock().unwrap();
-        if signal == Signal::SIGKILL {
-            rabbit.restart();
+        let (rabbit, kills) = (&self.site.rabbit, signal == Signal::SIGKILL);
+        if kills {
+            rabbit.lock().unwrap().kill()
         } else {
-            rabbit.freeze();
-            self.linger();
-            rabbit.thaw();
+            rabbit.lock().unwrap().freeze()
+        }
+        self.linger();
+        if kills {
+            rabbit.lock().unwrap().restart()
+        } else {
+            rabbit.lock().unwrap().thaw()
         }
         true
     }

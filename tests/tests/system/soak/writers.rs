@@ -43,6 +43,8 @@ impl Writers {
             let mut rng = rng.fork();
             scope.spawn(move || {
                 while !stop.load(Ordering::SeqCst) {
+                    // This waits while RabbitMQ starts, which can take minutes if others want the processor.
+                    drop(site.rabbit.lock());
                     step(&mut rng);
                     thread::sleep(Duration::from_millis(rng.u64(..pause_ms)));
                 }
