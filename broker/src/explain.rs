@@ -9,16 +9,19 @@ use tidings_model::{
 use tidings_routing::{listing::Holders, planner::Asker};
 
 use crate::{
+    access::Rights,
     delivery, listings,
     node::{Node, blocking},
 };
 
 pub(crate) async fn explain(
     node: &Arc<Node>,
+    rights: &Rights,
     type_name: String,
     filter: Option<String>,
 ) -> Result<Explanation, Refusal> {
     let listing = node.listings.fresh(node, &type_name).await;
+    rights.explain(&type_name, &listing.versions)?;
     let (name, listed) = (type_name.clone(), listing.clone());
     let plan = blocking(node, move |node| {
         let filter = filter.as_deref().filter(|text| !text.trim().is_empty()).map(Filter::parse).transpose();

@@ -118,9 +118,12 @@ impl Rights {
         self.require(publishes && self.may_advertise(ANY), detail)
     }
 
-    /// A plan quotes the sources' predicates.
-    pub(crate) fn explain(&self, type_name: &str) -> Result<(), Refusal> {
-        self.require(self.sees_all_of(type_name), || format!("no role of the token sees all of type {type_name:?}"))
+    /// A plan quotes the sources' predicates. So a grant on a supertype counts only if all `versions` extend that.
+    pub(crate) fn explain(&self, type_name: &str, versions: &[EventType]) -> Result<(), Refusal> {
+        let shows = |version: &EventType| version.line().any(|name| self.sees_all_of(name));
+        let mut own = versions.iter().map(EventType::name);
+        let allowed = self.sees_all_of(type_name) || (own.any(|name| name == type_name) && versions.iter().all(shows));
+        self.require(allowed, || format!("no role of the token sees all of type {type_name:?}"))
     }
 
     /// What a subscriber to a type sees of it; none if that is everything.

@@ -94,8 +94,8 @@ pub(super) async fn explain(
     Name(name): Name,
     Parameters(Explaining { filter }): Parameters<Explaining>,
 ) -> Result<Json<Explanation>, Problem> {
-    caller.rights()?.explain(&name)?;
-    Ok(Json(crate::explain::explain(&node, name, filter).await?))
+    let rights = caller.rights()?;
+    Ok(Json(crate::explain::explain(&node, &rights, name, filter).await?))
 }
 
 pub(super) async fn put(

@@ -12,6 +12,7 @@ pub(super) async fn permit(node: &Arc<Node>, rights: &Rights, request: &Request)
         // These are carried out with the rights, which shape their answers.
         Request::Types
         | Request::Type(_)
+        | Request::Explain { .. }
         | Request::Subscribe(_)
         | Request::Query { .. }
         | Request::Durable { .. }
@@ -21,7 +22,6 @@ pub(super) async fn permit(node: &Arc<Node>, rights: &Rights, request: &Request)
         Request::View { .. } | Request::Views => rights.administer("managing views"),
         Request::Document { .. } | Request::Documents => rights.administer("managing documents"),
         Request::Metadata(_) => rights.administer("metadata"),
-        Request::Explain { type_name, .. } => rights.explain(type_name),
         Request::Definition { type_name, source }
         | Request::Publish { type_name, source, .. }
         | Request::Demand { type_name, source, .. } => rights.publish(type_name, source.as_ref()),

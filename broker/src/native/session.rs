@@ -123,7 +123,7 @@ impl Session {
             Request::Sources => Ok(Some(Response::Sources(listings::source_infos(node).await))),
             Request::Network => Ok(Some(Response::Network(node.network.info()))),
             Request::Explain { type_name, filter } => {
-                Ok(Some(Response::Explanation(explain(node, type_name, filter).await?)))
+                Ok(Some(Response::Explanation(explain(node, &rights, type_name, filter).await?)))
             }
             Request::Definition { type_name, source } => {
                 Ok(Some(Response::Definition(publish::definition(node, &type_name, source.as_ref()).await?)))

@@ -163,6 +163,24 @@ fn a_grant_covers_subtypes_and_no_supertype() {
 }
 
 #[test]
+fn a_whole_grant_explains_the_subtypes_that_have_always_been_so() {
+    let shop = Shop::open();
+    shop.define("Rush", "due text", json!({"extends": "Order"}));
+    shop.role("auditor", json!({"subscribe": [{"type": "Order"}]}));
+    shop.role("courier", json!({"subscribe": [{"type": "Rush"}]}));
+    let explain = |role, name: &str| shop.ask(&shop.token(role), "GET", &format!("/v1/types/{name}/explain"));
+    assert_eq!(body(explain("auditor", "Rush"), 200)["type"], "Rush");
+    shop.broker.tidings(&["explain", "Rush"]).env("TIDINGS_TOKEN", shop.token("auditor")).run().success();
+    for (role, name) in [("customer", "Rush"), ("courier", "Order"), ("auditor", "Absent")] {
+        body(explain(role, name), 403);
+    }
+
+    shop.define("Adopted", "canary text", json!({}));
+    shop.define("Adopted?replace=true", "due text", json!({"extends": "Order"}));
+    body(explain("auditor", "Adopted"), 403);
+}
+
+#[test]
 fn state_mode_removes_only_keys_that_it_gave_also_after_resuming() {
     let shop = Shop::open();
     let ann = shop.token("customer");
