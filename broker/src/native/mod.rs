@@ -64,7 +64,12 @@ pub(crate) async fn serve(node: Arc<Node>, pass: Arc<Pass>, socket: impl AsyncRe
     drop(session);
     let farewell = async move {
         if let Err(refusal) = ended {
-            tracing::warn!("closing a client's connection: {:?}", refusal.detail);
+            // Tokens expire and roles change in the ordinary course of things, and the client connects again.
+            if matches!(refusal.code, RefusalCode::Unauthorized | RefusalCode::Forbidden) {
+                tracing::info!("closing a client's connection: {:?}", refusal.detail);
+            } else {
+                tracing::warn!("closing a client's connection: {:?}", refusal.detail);
+            }
             let _ = outgoing.send(Frame::new(0, Response::Refused(refusal))).await;
         }
     };

@@ -38,11 +38,13 @@ fn shop() -> Shop {
 
 #[test]
 fn streams_end_when_their_token_expires() {
-    let shop = shop();
+    let mut shop = shop();
     let token = shop.secret.token(&["--role", "customer", "--claim", "sub=ann", "--expires", "6s"]);
     let mut query = shop.broker.tidings(&["query", "SELECT id FROM Order"]).env("TIDINGS_TOKEN", &token).spawn();
     every_stream_ends(&shop, &token, "the token expired", || {});
     query.finish().exits_with(1).says("the token expired");
+    let logged = shop.broker.process().wait_for_stderr("the token expired");
+    assert!(logged.contains("INFO"), "{logged}");
 }
 
 #[test]
