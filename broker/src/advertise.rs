@@ -21,6 +21,7 @@ use crate::{
     listings::{refresh, spread, unknown_type},
     network::{Json, Key, Question},
     node::Node,
+    refusal::refuse_dots,
     views,
 };
 
@@ -47,6 +48,7 @@ pub(crate) async fn advertise(
         return Err(Refusal::new(RefusalCode::Invalid, detail));
     }
     let own = offer.event_type.clone();
+    refuse_dots("type", own.name())?;
     if let Some(supertype) = own.extends() {
         refresh(node, supertype).await?;
         views::refuse_if_view(node, supertype).await?;

@@ -20,6 +20,7 @@ use crate::{
     listings,
     network::{Json, Key, Question},
     node::Node,
+    refusal::refuse_dots,
 };
 
 /// How many other brokers' things are remembered. Past it they are looked up again.
@@ -77,6 +78,9 @@ pub(crate) async fn call<C: Command>(
 ) -> Result<(C::Reply, Bytes), Refusal> {
     if C::is_here(node, name) {
         return command.carry_out(node, name).await;
+    }
+    if command.creates() {
+        refuse_dots(C::KIND, name)?;
     }
     let key = Key::new(C::KIND, name);
     let remembered = node.owners.0.lock().get(&key).cloned().filter(|_| !command.creates());

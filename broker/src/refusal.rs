@@ -15,3 +15,11 @@ pub(crate) fn conflict(detail: impl Display) -> Refusal {
 pub(crate) fn unavailable(detail: impl Display) -> Refusal {
     Refusal::new(RefusalCode::Unavailable, detail)
 }
+
+/// Refuses to make a `kind` of thing that no URL could name: browsers and HTTP libraries fold these out of a path.
+pub(crate) fn refuse_dots(kind: &str, name: &str) -> Result<(), Refusal> {
+    if matches!(name, "." | "..") {
+        return Err(invalid(format!("a {kind} cannot be named {name:?}, which has another meaning in a URL")));
+    }
+    Ok(())
+}

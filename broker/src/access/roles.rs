@@ -8,7 +8,7 @@ use tidings_model::{EventType, Refusal, RefusalCode, SourceName, filter::Filter,
 use super::role::{ANY, Grant, Role};
 use crate::{
     node::{Node, blocking, to_the_end},
-    refusal::invalid,
+    refusal::{invalid, refuse_dots},
     replica::{Replica, Subject, exchange},
 };
 
@@ -43,6 +43,7 @@ pub(crate) async fn put(node: &Arc<Node>, name: String, role: Role) -> Result<(b
     if name.parse::<SourceName>().is_err() {
         return Err(invalid("the name of a role has 1 to 255 bytes and no control characters"));
     }
+    refuse_dots("role", &name)?;
     let text = vet(node, &role, &BTreeMap::new()).await?;
     let existed = write(node, name.clone(), Some(text)).await?;
     Ok((!existed, Named { name, role }))

@@ -15,7 +15,7 @@ use serde::{Deserialize, Serialize};
 use tidings_model::{EventType, Refusal, RefusalCode, SourceName, durable::Definition, view};
 
 pub(crate) use self::differences::differences;
-use crate::{access::Role, node::Node};
+use crate::{access::Role, node::Node, refusal::refuse_dots};
 
 const MAX_WANTED: usize = 10_000;
 
@@ -111,6 +111,9 @@ pub(crate) async fn plan(node: &Arc<Node>, wanted: Wanted) -> Result<Plan, Refus
 
 impl Plan {
     fn step(&mut self, kind: Kind, name: &str, action: Action, details: Vec<String>) {
+        if let (Action::Create, Err(refusal)) = (action, refuse_dots("definition", name)) {
+            self.mistakes.push(Mistake { kind, name: name.into(), member: None, detail: refusal.detail });
+        }
         self.steps.push(Step { kind, name: name.into(), action, details });
     }
 

@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use bytesize::ByteSize;
 use serde_json::Value;
 use tidings_client::{
     OnGap, Span, Start,
@@ -70,9 +71,9 @@ struct DefinitionArgs {
     /// How long a finished instance's key and verdict are kept [default: 7d]
     #[arg(long, value_name = "DURATION", env = "TIDINGS_REMEMBER")]
     remember: Option<Span>,
-    /// Stop when the state takes more memory than this
-    #[arg(long, value_name = "BYTES", env = "TIDINGS_MAX_STATE_BYTES")]
-    max_state_bytes: Option<u64>,
+    /// Stop when the state takes more memory than this, such as 4GiB [default: 1GiB]
+    #[arg(long, value_name = "SIZE", env = "TIDINGS_MAX_STATE_BYTES")]
+    max_state_bytes: Option<ByteSize>,
     /// What to do at events that are gone, or cannot be used
     #[arg(long, env = "TIDINGS_ON_GAP", default_value = "fail", value_parser = ["fail", "skip"])]
     on_gap: String,
@@ -83,7 +84,7 @@ impl DefinitionArgs {
         let mut definition = Definition::new(input::read_text(&self.file)?, "");
         (definition.pattern, definition.select, definition.for_each) = (self.pattern, self.select, self.for_each);
         (definition.from, definition.remember) = (self.from, self.remember);
-        definition.max_state_bytes = self.max_state_bytes;
+        definition.max_state_bytes = self.max_state_bytes.map(|size| size.as_u64());
         definition.on_gap = if self.on_gap == "skip" { OnGap::Skip } else { OnGap::Fail };
         Ok(definition)
     }

@@ -1,5 +1,6 @@
 //! `tidings query`: prints a query's result rows, one JSON object a line.
 
+use bytesize::ByteSize;
 use futures_util::StreamExt;
 use tidings_client::{
     Effect, Notice, OnGap, Span, Start,
@@ -36,12 +37,12 @@ pub struct DefinitionArgs {
     /// Where streams and windows start: now, start, latest or a time
     #[arg(long, env = "TIDINGS_FROM", default_value = "now")]
     from: Start,
-    /// How long time windows wait for events that are out of order
+    /// How long time windows wait for events that are out of order [default: 2s]
     #[arg(long, value_name = "DURATION", env = "TIDINGS_LATENESS")]
     lateness: Option<Span>,
-    /// Stop when the state takes more memory than this
-    #[arg(long, value_name = "BYTES", env = "TIDINGS_MAX_STATE_BYTES")]
-    max_state_bytes: Option<u64>,
+    /// Stop when the state takes more memory than this, such as 4GiB [default: 1GiB]
+    #[arg(long, value_name = "SIZE", env = "TIDINGS_MAX_STATE_BYTES")]
+    max_state_bytes: Option<ByteSize>,
     /// What to do at events that are gone, or could not be carried
     #[arg(long, env = "TIDINGS_ON_GAP", default_value = "fail", value_parser = ["fail", "skip"])]
     on_gap: String,
@@ -50,7 +51,8 @@ pub struct DefinitionArgs {
 impl From<DefinitionArgs> for Definition {
     fn from(DefinitionArgs { query, from, lateness, max_state_bytes, on_gap }: DefinitionArgs) -> Self {
         let mut definition = Self::new(query);
-        (definition.from, definition.lateness, definition.max_state_bytes) = (from, lateness, max_state_bytes);
+        (definition.from, definition.lateness) = (from, lateness);
+        definition.max_state_bytes = max_state_bytes.map(|size| size.as_u64());
         definition.on_gap = if on_gap == "skip" { OnGap::Skip } else { OnGap::Fail };
         definition
     }

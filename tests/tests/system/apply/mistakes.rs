@@ -15,6 +15,7 @@ fn a_mistake_anywhere_names_its_line_and_changes_nothing() {
         ("[[subscriptions]]".into(), 3, "a table with a key for each name"),
         ("[subscriptions.q]".into(), 3, "subscriptions.q needs type"),
         ("[subscriptions.'']\ntype = 'Order'".into(), 3, "1 to 255 bytes"),
+        ("[subscriptions.'..']\ntype = 'Order'".into(), 3, "cannot be named"),
         ("[views.A]".into(), 3, "this is not TOML"),
         (format!("x = {}", "[".repeat(100_000)), 3, "this is not TOML"),
         (subscription("where = 'id = 1'"), 5, "it may have type, filter"),
