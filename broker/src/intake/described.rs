@@ -62,7 +62,12 @@ fn read(source: &SourceName, triples: &[Triple]) -> Result<Option<Definition>, R
     let access = access(source, triples)?;
     let is_of_access = |triple: &&Triple| Some(&triple.subject) == access.as_ref();
     if triples.iter().any(|triple| matches!(property(triple), Some("url" | "header")) && !is_of_access(&triple)) {
-        return Err(invalid("t:url and t:header belong inside t:access [ … ]"));
+        let removal = format!("DELETE WHERE {{ {} t:access ?a . ?a ?p ?o }}", vocabulary::source(source));
+        return Err(invalid(format!(
+            "the metadata of source {:?} would have a stray t:url or t:header, which belong inside t:access [ … ]; \
+             to remove an access method, remove its properties with it: {removal}",
+            &**source
+        )));
     }
     if access.is_none() {
         return Ok(None);

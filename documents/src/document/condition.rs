@@ -64,6 +64,10 @@ pub(super) fn values(variables: &[Attribute], event: Option<&EventRef<'_>>) -> R
     Ok(values.into())
 }
 
+fn constant(values: &str, variable: usize) -> &str {
+    values.split(BETWEEN_VALUES).nth(variable).unwrap_or("NULL")
+}
+
 impl Condition {
     /// Reads a condition on events of `event_type`. None if it is blank.
     pub(crate) fn new(
@@ -74,10 +78,13 @@ impl Condition {
         let Some(mut condition) = Self::scan(text, variables).map_err(|error| error.to_string())? else {
             return Ok(None);
         };
-        let sample = condition.filled(&values(&variables.used, None)?);
+        let nulls = values(&variables.used, None)?;
         // It must also fit among those of other instances.
-        for text in [sample.clone(), format!("({sample}) OR (false)")] {
-            Filter::parse(&text).and_then(|filter| filter.check(event_type)).map_err(|error| error.to_string())?;
+        for (before, after) in [("", ""), ("(", ") OR (false)")] {
+            let sample = [before, &condition.filled(&nulls), after].concat();
+            let written = |at: usize| condition.written(&nulls, at.saturating_sub(before.len()));
+            let find = |place: Range<usize>| written(place.start).start..written(place.end).end;
+            Filter::check_filled(&sample, event_type, &condition.text, find).map_err(|error| error.to_string())?;
         }
         condition.wide = condition.without_variables(event_type);
         Ok(Some(condition))
@@ -91,7 +98,7 @@ impl Condition {
     pub(crate) fn filled(&self, values: &str) -> String {
         let (mut filter, mut at) = (String::new(), 0);
         for (place, variable) in &self.holes {
-            filter.extend([&self.text[at..place.start], values.split(BETWEEN_VALUES).nth(*variable).unwrap_or("NULL")]);
+            filter.extend([&self.text[at..place.start], constant(values, *variable)]);
             at = place.end;
         }
         filter + &self.text[at..]
@@ -99,6 +106,23 @@ impl Condition {
 
     pub(crate) fn bind(&self, values: &str, version: &EventType) -> Result<BoundFilter, FilterError> {
         Filter::parse(&self.filled(values))?.bind(version)
+    }
+
+    /// Where an offset in the [filled](Self::filled) filter is in the text. Inside a value, that is all of its variable.
+    fn written(&self, values: &str, offset: usize) -> Range<usize> {
+        let (mut in_text, mut in_filled) = (0, 0);
+        for (hole, variable) in &self.holes {
+            let start = in_filled + hole.start - in_text;
+            if offset <= start {
+                break;
+            }
+            (in_text, in_filled) = (hole.end, start + constant(values, *variable).len());
+            if offset < in_filled {
+                return hole.clone();
+            }
+        }
+        let at = in_text + offset - in_filled;
+        at..at
     }
 
     fn scan(text: &str, variables: &mut Variables<'_>) -> Result<Option<Self>, FilterError> {

@@ -35,7 +35,7 @@ mod syntax;
 mod typing;
 mod work;
 
-use std::{fmt, str::FromStr, sync::Arc};
+use std::{fmt, ops::Range, str::FromStr, sync::Arc};
 
 pub use builder::{Attr, Condition, Operand, attr};
 pub use row::Row;
@@ -84,6 +84,18 @@ impl Filter {
     /// Checks that the filter fits `event_type`, which must have every attribute that it names.
     pub fn check(&self, event_type: &EventType) -> Result<(), FilterError> {
         self.bind_with(event_type, bind::Missing::Refused).map(drop)
+    }
+
+    /// Parses and checks `filled`, which was made from `template`. A mistake is shown in that, where `find` puts it.
+    #[doc(hidden)]
+    pub fn check_filled(
+        filled: &str,
+        event_type: &EventType,
+        template: &str,
+        find: impl FnOnce(Range<usize>) -> Range<usize>,
+    ) -> Result<(), FilterError> {
+        let bound = parse::parse(filled).and_then(|syntax| bind::bind(&syntax, event_type, bind::Missing::Refused));
+        bound.map(drop).map_err(|refusal| refusal.shown_at(template, find))
     }
 
     /// Prepares the filter for events of this version. An attribute that the version lacks is NULL.

@@ -1,7 +1,7 @@
 //! A filter as it was written, with the place of each part. Chains of `AND` and `OR` are flat and the height is
 //! bounded, so the tree may be walked and dropped by recursion.
 
-use std::cmp::Ordering;
+use std::{cmp::Ordering, ops::Range};
 
 use compact_str::CompactString;
 
@@ -108,7 +108,7 @@ impl Span {
         Self { start: start as u32, end: end as u32 }
     }
 
-    pub(crate) fn range(self) -> std::ops::Range<usize> {
+    pub(crate) fn range(self) -> Range<usize> {
         self.start as usize..self.end as usize
     }
 
@@ -181,8 +181,13 @@ impl Refusal {
     }
 
     pub(crate) fn shown_in(self, text: &str) -> FilterError {
+        self.shown_at(text, |place| place)
+    }
+
+    /// Shows it in another text than the one that was read. `find` gives the place there.
+    pub(crate) fn shown_at(self, text: &str, find: impl FnOnce(Range<usize>) -> Range<usize>) -> FilterError {
         FilterError(match self.span {
-            Some(span) => point_at(&self.message, text, span.range(), &self.hint),
+            Some(span) => point_at(&self.message, text, find(span.range()), &self.hint),
             None => self.message,
         })
     }

@@ -152,3 +152,14 @@ fn an_update_that_is_refused_for_one_source_leaves_another_its_access_and_secret
     let _subscriber = network[1].subscribe(&["Frame"]);
     assert_eq!(server.stream().header("authorization"), Some("Bearer swordfish"));
 }
+
+#[test]
+fn an_update_that_removes_half_an_access_method_is_told_how_to_remove_it_all() {
+    let (broker, server) = (broker(), Server::start());
+    put(&broker, &example(&server.url())).expect_status(201);
+    let problem = update(&broker, "DELETE WHERE { ?s t:access ?a }").expect_status(400).json();
+    let (_, advice) = problem["detail"].as_str().unwrap().split_once("with it: ").unwrap();
+    assert_eq!(once(&broker, "cam1", |_| true)["state"], "idle");
+    update(&broker, advice).expect_status(204);
+    http::get(broker.at(METADATA)).send().expect_status(404);
+}
