@@ -50,7 +50,7 @@ impl Worker {
         self
     }
 
-    /// What to do with notices. By default they are logged as warnings.
+    /// What to do with notices of forks, skipped gaps and unavailable sources. By default they are logged as warnings.
     pub fn on_notice(mut self, hear: impl FnMut(Notice) + Send + 'static) -> Self {
         self.on_notice = Box::new(hear);
         self

@@ -11,7 +11,7 @@ use std::{
 
 use futures_util::{FutureExt, future::join_all};
 use tidings_client::{
-    Error, Event, RefusalCode, Span, Start,
+    Error, Event, Notice, RefusalCode, Span, Start,
     durable::{Backoff, Definition, Ordered, State},
 };
 use tidings_tests::{eventually, in_time};
@@ -69,6 +69,29 @@ async fn a_handlers_error_and_an_event_that_does_not_fit_become_the_reasons_of_d
     let [(unlucky, _), (unfit, _)] = &letters[..] else { panic!("{letters:?}") };
     assert_eq!(unlucky.reason, "unlucky");
     assert!(unfit.reason.contains("does not fit") && unfit.reason.contains("300"), "{}", unfit.reason);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_worker_hears_of_a_gap_that_is_skipped() {
+    let broker = Broker::start_with(&["--retain", "1s"]);
+    advertise(&broker, &[]);
+    publish(&broker, [(1, 1)]);
+    let read = |from: &str| {
+        let request = http::get(broker.at("/v1/types/Job/events")).header("accept", "application/x-ndjson");
+        request.query("from", from).query("until", "now").send().expect_status(200)
+    };
+    let cursor = read("now").next_json()["cursor"].as_str().unwrap().to_owned();
+    publish(&broker, [(2, 2)]);
+    eventually("the events expire", async || read(&cursor).text().contains("expired")).await;
+    Queue::create(&broker, json!({"from": cursor, "on_gap": "skip"}));
+
+    let heard = Arc::new(Mutex::new(Vec::new()));
+    let notes = heard.clone();
+    let worker = handle(&broker).await.worker().on_notice(move |notice| notes.lock().unwrap().push(notice));
+    let stop = eventually("a notice is heard", async || !heard.lock().unwrap().is_empty());
+    worker.run_until(stop, async |_: Event<Job>| Ok::<_, Infallible>(())).await.unwrap();
+    let heard = heard.lock().unwrap();
+    assert!(matches!(&heard[..], [Notice::Gap(gap)] if gap.first == 2), "{heard:?}");
 }
 
 #[tokio::test(flavor = "multi_thread")]

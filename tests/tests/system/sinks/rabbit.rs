@@ -8,9 +8,12 @@ use lapin::message::Delivery;
 use lapin::options::{BasicConsumeOptions, QueueDeclareOptions};
 use lapin::types::FieldTable;
 use serde_json::{Value, json};
+use tidings_client::Client;
+use tidings_client::durable::{Amqp, Definition, Sink, Webhook};
 use tidings_tests::{Rabbit, in_time};
 
 use super::Subject;
+use super::endpoint::Endpoint;
 
 /// Takes all that a queue has.
 async fn take(rabbit: &Rabbit, queue: &str) -> Vec<Delivery> {
@@ -155,4 +158,23 @@ fn a_blocked_connection_pauses_the_subscription() {
     subject.publish(0..100);
     let info = subject.paused("blocks publishers");
     assert_eq!((&info["pending"], &info["dead"]), (&json!(100), &json!(0)));
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn the_rust_client_moves_a_subscription_from_a_webhook_to_a_queue() {
+    let ((broker, subject), endpoint, rabbit) = (Subject::start(), Endpoint::start(), Rabbit::shared());
+    let queue = Rabbit::unique_name("moved");
+    rabbit.declare(&queue, "classic").await;
+    let mut amqp = Amqp::new(rabbit.url());
+    amqp.routing_key = Some(queue.clone());
+    let durable = Client::connect(&broker.url()).await.unwrap().durable("s");
+    for (n, sink) in [(1, Sink::Webhook(Webhook::new(endpoint.url()))), (2, Sink::Amqp(amqp))] {
+        let mut definition = Definition::new("T");
+        definition.sink = Some(sink);
+        durable.put(definition).await.unwrap();
+        subject.publish([n]);
+        subject.drained(0);
+    }
+    assert_eq!(endpoint.numbers(), [1]);
+    assert_eq!(numbers(&take(&rabbit, &queue).await), BTreeSet::from([2]));
 }

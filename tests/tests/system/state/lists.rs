@@ -72,7 +72,16 @@ async fn a_rust_client_retracts_and_keeps_a_list_through_a_restart() {
     publisher.retract(&json!({"id": 1})).await.unwrap();
     assert_eq!(next().await, "remove 1");
     let mut batch = Batch::new();
+    assert!(batch.is_empty());
     batch.retract_all().unwrap();
+    assert!(!batch.is_empty());
     publisher.send(batch).await.unwrap();
     assert_eq!(next().await, "reset");
+
+    let cursor = changes.cursor().clone();
+    drop(changes);
+    publisher.publish_all([order(3, "open")]).await.unwrap();
+    let mut resumed = client.subscribe("Order").filter(OPEN).from(cursor).state::<Key, Order>().await.unwrap();
+    let first = in_time("a change arrives", resumed.next()).await.unwrap().unwrap();
+    assert!(matches!(first, Change::Upsert(event) if event.data.id == 3));
 }
