@@ -74,9 +74,9 @@ pub(crate) fn starts(store: &Store) -> io::Result<Vec<(Incarnation, Tip)>> {
 }
 
 impl Stretch {
-    /// The sequence number before the incarnation's first event, whether or not this broker had that.
+    /// The sequence number from which it numbers on: where it left its parent, or with none where its log starts.
     pub(crate) fn origin(&self) -> u64 {
-        self.parent.map_or(0, |parent| parent.sequence.min(self.log.start))
+        self.parent.map_or(self.log.start, |parent| parent.sequence.min(self.log.start))
     }
 }
 

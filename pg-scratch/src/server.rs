@@ -79,7 +79,7 @@ impl Postgres {
     }
 
     /// Like [`Self::sql`], as another role.
-    pub fn sql_as(&self, role: &str, database: &str, script: &str) -> Result<String, Error> {
+    fn sql_as(&self, role: &str, database: &str, script: &str) -> Result<String, Error> {
         let mut psql = self
             .client("psql", role, database)
             .args(["--no-psqlrc", "--quiet", "--no-align", "--tuples-only", "--set=ON_ERROR_STOP=1", "--file=-"])

@@ -180,12 +180,12 @@ impl Replay<'_> {
     }
 
     /// Goes on from the end of one incarnation to the next, which numbers on from where it left its parent.
-    fn fork(&self, position: Position, Stretch { log, parent, .. }: &Stretch) -> Vec<Notice> {
+    fn fork(&self, position: Position, next: &Stretch) -> Vec<Notice> {
+        let Stretch { log, parent, .. } = next;
         let missed =
             parent.filter(|parent| parent.incarnation == position.incarnation && parent.sequence > position.sequence);
         let gap = missed.map(|parent| self.gap(&log.source, position, Some(parent.sequence), GapCause::Lost));
-        let start = log.position(parent.map_or(log.start, |parent| parent.sequence.min(log.start)));
-        gap.into_iter().chain([Notice::fork(log.source.clone(), start, *parent)]).collect()
+        gap.into_iter().chain([Notice::fork(log.source.clone(), log.position(next.origin()), *parent)]).collect()
     }
 
     fn gap(&self, source: &SourceName, after: Position, last: Option<u64>, cause: GapCause) -> Notice {
