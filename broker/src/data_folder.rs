@@ -10,6 +10,9 @@
 //! logs/         a folder for each incarnation of each source
 //! restoring/    only while a backup is being restored
 //! ```
+//!
+//! The last member of each JSON file is `checksum`, the CRC-32 of the bytes before its comma. A file without one is
+//! taken as it is.
 
 use std::{
     fs::{self, DirBuilder, File, TryLockError},
@@ -25,6 +28,9 @@ use crate::{Error, descriptors::patiently, error::newer_format};
 
 pub(crate) const FORMAT: u32 = 1;
 pub(crate) const RESTORING: &str = "restoring";
+/// What to do about a damaged file.
+pub(crate) const ADVICE: &str = "rebuild the folder from its journal, or restore a backup";
+const CHECKSUM_MEMBER: &str = r#","checksum":""#;
 
 pub(crate) struct DataFolder {
     pub(crate) name: SourceName,
@@ -57,6 +63,8 @@ impl DataFolder {
             Err(TryLockError::WouldBlock) => return Err(Error::Locked(path.into())),
             Err(TryLockError::Error(cause)) => return Err(Error::at(path)(cause)),
         }
+        // A broker that was killed may have left names that it had not synced yet.
+        [path, &logs].into_iter().try_for_each(sync_folder).map_err(Error::at(path))?;
 
         let stored: Option<Identity> = read_document(&identity_path, FORMAT).map_err(Error::at(&identity_path))?;
         let name = match name.or_else(|| stored.as_ref().map(|stored| stored.name.clone())) {
@@ -98,6 +106,9 @@ pub(crate) fn read_document<T: DeserializeOwned>(path: &Path, known: u32) -> io:
         Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
         bytes => bytes?,
     };
+    if is_damaged(&bytes) {
+        return Err(io::Error::other(format!("it is damaged, and fails its checksum; {ADVICE}")));
+    }
     match serde_json::from_slice::<Versioned>(&bytes)?.format {
         format if format == known => Ok(Some(serde_json::from_slice(&bytes)?)),
         other => Err(newer_format(other, known)),
@@ -108,11 +119,32 @@ pub(crate) fn read_document<T: DeserializeOwned>(path: &Path, known: u32) -> io:
 pub(crate) fn write_document(path: &Path, document: &impl Serialize) -> io::Result<()> {
     let (folder, draft) = (path.parent().unwrap_or(path), path.with_extension("new"));
     let mut file = File::create(&draft)?;
-    writeln!(file, "{}", serde_json::to_string(document)?)?;
+    let object = serde_json::to_vec(document)?;
+    let members = &object[..object.len() - 1];
+    file.write_all(&[members, ending(members).as_bytes()].concat())?;
     file.sync_all()?;
     fs::rename(draft, path)?;
     sync_folder(folder)?;
     // The folder may be new too. Its parent need not be readable.
     let _ = sync_folder(&folder.join(".."));
     Ok(())
+}
+
+/// What follows the other members of a JSON file.
+fn ending(members: &[u8]) -> String {
+    format!("{CHECKSUM_MEMBER}{:08x}\"}}\n", crc32fast::hash(members))
+}
+
+/// The checksum's name shows that there is one, and so does its value if the name is what was hit.
+fn is_damaged(bytes: &[u8]) -> bool {
+    let Some(length) = bytes.len().checked_sub(ending(b"").len()) else { return false };
+    let (members, found) = bytes.split_at(length);
+    let has_name = found.starts_with(CHECKSUM_MEMBER.as_bytes());
+    let has_value = found.ends_with(&ending(members).as_bytes()[CHECKSUM_MEMBER.len()..]);
+    has_name != has_value
+}
+
+/// Whether a note that does not read has been damaged. A power cut can leave a new one short, or blank.
+pub(crate) fn is_damaged_note(bytes: &[u8], whole_bytes: usize) -> bool {
+    bytes.len() >= whole_bytes && bytes.iter().any(|byte| *byte != 0)
 }

@@ -50,6 +50,6 @@ pub use network::Network;
 pub use nix::sys::signal::Signal;
 pub use process::Process;
 pub use rabbit::Rabbit;
-pub use tidings_test_seed::seeded_rng;
+pub use tidings_test_seed::{seeded_rng, seeded_rng_or};
 pub use transcript::Player;
-pub use wait::{PATIENCE, eventually, eventually_blocking, in_time};
+pub use wait::{PATIENCE, at_length, eventually, eventually_blocking, in_time};

@@ -20,12 +20,14 @@ pub fn eventually(what: &str, mut check: impl AsyncFnMut() -> bool) -> impl Futu
 
 /// Like [`eventually`], on a thread that may block.
 #[track_caller]
-pub fn eventually_blocking(what: &str, mut check: impl FnMut() -> bool) {
-    let deadline = Instant::now() + PATIENCE;
-    while !check() {
-        assert!(Instant::now() < deadline, "waited {PATIENCE:?} in vain until {what}");
-        std::thread::sleep(POLL_INTERVAL);
-    }
+pub fn eventually_blocking(what: &str, check: impl FnMut() -> bool) {
+    wait(PATIENCE, what, check);
+}
+
+/// The same, for what may have to wait until RabbitMQ has started. That takes minutes if others want the processor.
+#[track_caller]
+pub fn at_length(what: &str, check: impl FnMut() -> bool) {
+    wait(4 * PATIENCE, what, check);
 }
 
 /// Awaits a future that must not hang: `in_time("an event arrives", events.next()).await`.
@@ -35,5 +37,14 @@ pub fn in_time<F: IntoFuture>(what: &str, future: F) -> impl Future<Output = F::
     async move {
         let outcome = tokio::time::timeout(PATIENCE, future).await;
         outcome.unwrap_or_else(|_| panic!("{caller}: waited {PATIENCE:?} in vain until {what}"))
+    }
+}
+
+#[track_caller]
+fn wait(limit: Duration, what: &str, mut check: impl FnMut() -> bool) {
+    let deadline = Instant::now() + limit;
+    while !check() {
+        assert!(Instant::now() < deadline, "waited {limit:?} in vain until {what}");
+        std::thread::sleep(POLL_INTERVAL);
     }
 }

@@ -46,7 +46,7 @@ pub(crate) struct Batch {
 pub(super) struct Header {
     pub(super) after: u64,
     pub(super) tip: Tip,
-    continued: bool,
+    pub(super) continued: bool,
     notes_bytes: usize,
     records_bytes: usize,
     checksum: u32,

@@ -5,6 +5,7 @@
 
 mod append;
 mod copy;
+mod end;
 mod feed;
 mod format;
 mod keys;

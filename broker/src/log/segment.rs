@@ -144,7 +144,7 @@ impl Segment {
 }
 
 /// The stamp at the start of a file; none if the file is missing or the stamp is damaged.
-pub(super) fn read_stamp(path: &Path, incarnation: Incarnation) -> io::Result<Option<Tip>> {
+fn read_stamp(path: &Path, incarnation: Incarnation) -> io::Result<Option<Tip>> {
     let mut bytes = Vec::new();
     match File::open(path) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),

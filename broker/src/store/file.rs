@@ -23,12 +23,14 @@ use redb::{
     TableDefinition, TableError, WriteTransaction,
 };
 
-use crate::{data_folder::sync_folder, health::Health};
+use crate::{
+    data_folder::{ADVICE, is_damaged_note, sync_folder},
+    health::Health,
+};
 
 const CACHE_BYTES: usize = 8 << 20;
 const PAGE_BYTES: usize = 4096;
 const COMMITS: TableDefinition<(), u64> = TableDefinition::new("commits");
-const ADVICE: &str = "rebuild the folder from its journal, or restore a backup";
 
 /// Counts the commits.
 pub(super) struct Tally {
@@ -64,6 +66,10 @@ pub(super) fn open(path: &Path, health: &Health) -> io::Result<(Database, Tally)
 
     let (commits, bytes) = (stored_commits(&database).map_err(io::Error::other)?, fs::read(&note_path)?);
     let noted = bytes.first_chunk().map(|count| u64::from_le_bytes(*count)).filter(|count| bytes == encode(*count));
+    if noted.is_none() && is_damaged_note(&bytes, encode(0).len()) {
+        tracing::error!("{} is damaged, so the store is taken as it is found", note_path.display());
+        note.write_all_at(&encode(commits), 0)?;
+    }
     if noted.is_some_and(|noted| noted > commits) {
         return Err(io::Error::other(format!(
             "it is damaged, and lacks changes that were acknowledged; {ADVICE}. To go on without them, remove {}",
@@ -88,9 +94,13 @@ fn open_checked(path: &Path, health: &Health) -> io::Result<Database> {
     let file = CheckedFile { file, checksums: Mutex::default(), health: health.clone() };
     let opened =
         Database::builder().set_cache_size(CACHE_BYTES).set_check_integrity_on_open(true).create_with_backend(file);
+    let damaged = |how: String| io::Error::other(format!("it is damaged ({how}); {ADVICE}"));
     opened.map_err(|error| match error {
-        DatabaseError::Storage(StorageError::Corrupted(how)) => {
-            io::Error::other(format!("it is damaged ({how}); {ADVICE}"))
+        DatabaseError::Storage(StorageError::Corrupted(how)) => damaged(how),
+        DatabaseError::Storage(StorageError::Io(how))
+            if matches!(how.kind(), io::ErrorKind::InvalidData | io::ErrorKind::UnexpectedEof) =>
+        {
+            damaged(how.to_string())
         }
         other => io::Error::other(other),
     })

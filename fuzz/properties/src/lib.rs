@@ -11,6 +11,9 @@ extern crate self as tidings_bridge;
 
 mod backup;
 mod cursors;
+#[allow(dead_code)]
+#[path = "../../../broker/src/data_folder.rs"]
+mod data_folder;
 mod database;
 mod definitions;
 #[allow(dead_code)]
@@ -38,6 +41,12 @@ mod amqp {
 
 use self::error::Error;
 pub use self::{
-    cursors::cursors, definitions::definitions, events::events, filters::filters, frames::frames, log::logs,
-    patterns::patterns, queries::queries,
+    cursors::cursors,
+    definitions::definitions,
+    events::events,
+    filters::filters,
+    frames::frames,
+    log::{logs, recovery},
+    patterns::patterns,
+    queries::queries,
 };

@@ -1,10 +1,20 @@
 //! What a broker stores: records, batches and segments here, and the formats that hold those.
 
+#[path = "../../../broker/src/log/end.rs"]
+mod end;
 #[allow(dead_code)]
 #[path = "../../../broker/src/log/format.rs"]
 mod format;
+#[allow(dead_code)]
+#[path = "../../../broker/src/log/read.rs"]
+mod read;
+mod recovery;
 #[path = "../../../broker/src/log/scan.rs"]
 mod scan;
+#[allow(dead_code)]
+#[path = "../../../broker/src/log/segment.rs"]
+mod segment;
+mod stand_ins;
 
 use bytes::Bytes;
 use tidings_model::{
@@ -13,9 +23,11 @@ use tidings_model::{
 };
 
 pub(crate) use self::format::Batch;
+pub use self::recovery::recovery;
 use self::{
     format::{BATCH_MAGIC, HEADER_BYTES, STAMP_BYTES},
     scan::Scan,
+    stand_ins::{Log, summaries},
 };
 use crate::{
     backup, filters,

@@ -15,6 +15,7 @@ mod deploying;
 mod documents;
 mod durable;
 mod fixtures;
+mod fuzzing;
 mod harness;
 mod holds;
 mod intake;
