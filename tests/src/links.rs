@@ -1,6 +1,6 @@
 //! Proxies on loopback between named processes, whose links a test can cut.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::{Shutdown, SocketAddr, TcpListener, TcpStream};
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -33,6 +33,8 @@ struct Wires {
 #[derive(Default)]
 struct Switchboard {
     cuts: HashMap<Pair, Cut>,
+    /// Those whose last cut has stopped something.
+    felt: HashSet<Pair>,
     sockets: Vec<(Pair, std::sync::Weak<TcpStream>)>,
     closed: bool,
 }
@@ -58,6 +60,7 @@ impl Links {
         let mut state = self.wires.state.lock().unwrap();
         let sockets = state.sockets.iter().filter(|(ends, _)| how == Cut::Reset && *ends == pair);
         sockets.filter_map(|(_, socket)| socket.upgrade()).for_each(|socket| _ = socket.shutdown(Shutdown::Both));
+        state.felt.remove(&pair);
         state.cuts.insert(pair, how);
         self.wires.changed.notify_all();
     }
@@ -66,6 +69,11 @@ impl Links {
     pub fn heal(&self, a: &str, b: &str) {
         self.wires.state.lock().unwrap().cuts.remove(&pair(a, b));
         self.wires.changed.notify_all();
+    }
+
+    /// Whether the last cut of a link has ended a connection, or held back bytes.
+    pub fn was_felt(&self, a: &str, b: &str) -> bool {
+        self.wires.state.lock().unwrap().felt.contains(&pair(a, b))
     }
 
     /// How many bytes have crossed the links so far.
@@ -132,7 +140,11 @@ impl Wires {
     /// Waits while the link is a black hole, then gives whether it is whole.
     fn wait_for_passage(&self, pair: &Pair) -> bool {
         let swallows = |state: &mut Switchboard| !state.closed && state.cuts.get(pair) == Some(&Cut::BlackHole);
-        !self.changed.wait_while(self.state.lock().unwrap(), swallows).unwrap().cuts.contains_key(pair)
+        let mut state = self.state.lock().unwrap();
+        if state.cuts.contains_key(pair) {
+            state.felt.insert(pair.clone());
+        }
+        !self.changed.wait_while(state, swallows).unwrap().cuts.contains_key(pair)
     }
 }
 

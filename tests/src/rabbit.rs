@@ -17,7 +17,7 @@ use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use tidings_pg_scratch::ReservedPort;
 
-use crate::{eventually_blocking, in_time};
+use crate::{at_length, eventually_blocking, in_time};
 
 /// Debian's scripts on `PATH` change to the system's own user and folders. These do not.
 const DEBIAN_BIN: &str = "/usr/lib/rabbitmq/bin";
@@ -207,7 +207,7 @@ impl Rabbit {
     fn wait_until_ready(&mut self) {
         let port = self.port();
         let Tethered(shell) = self.running.as_mut().expect("RabbitMQ was started");
-        eventually_blocking("RabbitMQ accepts connections", || {
+        at_length("RabbitMQ accepts connections", || {
             assert!(matches!(shell.try_wait(), Ok(None)), "RabbitMQ ended while it started");
             listens(port)
         });

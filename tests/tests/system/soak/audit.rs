@@ -12,16 +12,18 @@ use serde_json::Value;
 use tidings_tests::{PATIENCE, Signal, eventually_blocking, http, in_time};
 
 use super::checker::{self, Item, Truth, Verdict, Written, Wrong};
-use super::faults::History;
 use super::flips::{incarnation, log_files};
+use super::schedule::History;
 use super::service::append;
 use super::site::{BROKERS, DATABASES, QUEUE, QUEUES, STREAMS, Site, VIEWS, fetch};
-use super::writers::HTTP_SOURCE;
+use super::writers::{COMMAND_SOURCE, HTTP_SOURCE};
 
 pub struct Audit<'a> {
     site: &'a Site,
     /// By reader: how much of its file is read, and what that held.
     inboxes: HashMap<&'static str, (u64, Vec<Item>)>,
+    /// As of the last audit.
+    written: Written,
     /// The witness reads for as long as this lives.
     _alive: Arc<()>,
     pub events: usize,
@@ -33,7 +35,7 @@ impl<'a> Audit<'a> {
         let (alive, output) = (Arc::new(()), append(&site.folder.join("witness.ndjson")));
         let (urls, wanted) = (site.brokers.iter().map(|broker| broker.url.clone()).collect(), Arc::downgrade(&alive));
         thread::spawn(move || witness(urls, output, &wanted));
-        Self { site, inboxes: HashMap::new(), _alive: alive, events: 0, replayed: 0 }
+        Self { site, inboxes: HashMap::new(), written: Written::default(), _alive: alive, events: 0, replayed: 0 }
     }
 
     /// How many events the readers that stay have had, all together.
@@ -80,6 +82,29 @@ impl<'a> Audit<'a> {
         history.old =
             segments.map(|segment| (segment.clone(), fs::metadata(segment).unwrap().len() as usize)).collect();
         self.events = truth.events().len();
+        self.written = written;
+    }
+
+    /// Shows that the audits were not idle: each source has events, and a loss or a repeat at any reader would be found.
+    pub fn finds_what_is_planted(&mut self) {
+        for source in DATABASES.into_iter().chain([HTTP_SOURCE, COMMAND_SOURCE]) {
+            assert!(self.written.committed.get(source).is_some_and(|rows| !rows.is_empty()), "{source} wrote nothing");
+        }
+        let streams =
+            STREAMS.iter().map(|reader| reader.0).chain(["witness"]).map(|name| (name, Some(Wrong::Repeated)));
+        for (name, of_repeat) in streams.chain(QUEUES.iter().map(|reader| (reader.0, None))) {
+            let sound = self.inboxes[name].1.clone();
+            let victim = checker::events(&sound).find(|event| event.source == HTTP_SOURCE).expect(name);
+            for (copies, expected) in [(0, Some(Wrong::Lost)), (2, of_repeat), (1, None)] {
+                let planted = sound.iter().flat_map(|item| {
+                    let is_victim = matches!(item, Item::Event(event) if event == victim);
+                    std::iter::repeat_n(item.clone(), if is_victim { copies } else { 1 })
+                });
+                self.inboxes.get_mut(name).unwrap().1 = planted.collect();
+                let found = self.compare_readers(&self.written).err().map(|(wrong, _)| wrong);
+                assert_eq!(found, expected, "{name} with {copies} copies of an event");
+            }
+        }
     }
 
     fn check_readers(&mut self, written: &Written) -> Verdict {
@@ -87,7 +112,10 @@ impl<'a> Audit<'a> {
         for name in STREAMS.iter().chain(&QUEUES).map(|reader| reader.0).chain(["samples", "witness"]) {
             self.collect(name).map_err(of(name))?;
         }
+        self.compare_readers(written)
+    }
 
+    fn compare_readers(&self, written: &Written) -> Verdict {
         let items = |name: &str| &self.inboxes[name].1[..];
         let truth = Truth::new(written, items("witness")).map_err(of("witness"))?;
         truth.stream(items("witness"), |_| true, &[]).map_err(of("witness"))?;
@@ -102,9 +130,10 @@ impl<'a> Audit<'a> {
         let broker = |turn: usize| (self.events + turn) % BROKERS;
         let all = parse(&self.read(broker(0), "Entry", "from=start&on_gap=skip"))?;
         truth.stream(&all, |_| true, &flipped).map_err(of("the replay"))?;
-        // Another source's events may also be at a second broker, or come back from the journal.
-        let alone = truth.events().iter().find(|event| event.source == HTTP_SOURCE).map(|event| &event.incarnation);
-        let mut beyond_mending = flipped.iter().filter(|range| Some(&range.incarnation) == alone);
+        // A database's events may also be at a second broker, or come back from the journal.
+        let published = truth.events().iter().filter(|event| !DATABASES.contains(&event.source.as_str()));
+        let alone: HashSet<_> = published.map(|event| &event.incarnation).collect();
+        let mut beyond_mending = flipped.iter().filter(|range| alone.contains(&range.incarnation));
         beyond_mending.try_for_each(|range| checker::told(&all, range)).map_err(of("the replay"))?;
 
         // Few runs of a log have such an event, so this goes by the summaries.

@@ -2,7 +2,8 @@
 
 use std::fs;
 use std::ops::RangeInclusive;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 
 use serde_json::json;
 use tempfile::TempDir;
@@ -12,7 +13,7 @@ use tidings_tests::{Signal, eventually_blocking, http, seeded_rng, tidings};
 use super::audit::parse;
 use super::checker::{Item, Row, Truth, Written, Wrong, events};
 use super::disk::{Disk, Loss, Mode};
-use super::flips::{flip, log_files, places_after};
+use super::flips::{flip, is_told, log_files, places_after};
 use super::service::Service;
 use super::site::fetch;
 
@@ -29,7 +30,9 @@ impl Subject {
     fn start() -> Self {
         let (folder, port) = (TempDir::with_prefix("tidings-damage-").unwrap(), ReservedPort::new().unwrap());
         let (disk, address) = (Disk::new(folder.path().join("disk")), format!("127.0.0.1:{}", port.number()));
-        let service = Service::new(folder.path(), "broker", &["broker", "--listen", &address], &[]);
+        // A segment is an eighth of this size.
+        let args = ["broker", "--listen", &address, "--hold-size", "2MiB"];
+        let service = Service::new(folder.path(), "broker", &args, |_| false);
         let (service, url) = (service.with(disk.environment()), format!("http://{address}"));
         service.try_start().unwrap();
         let attributes = "id int, batch int, account int, version int, amount int, note text";
@@ -70,6 +73,19 @@ impl Subject {
         places.into_iter().for_each(|place| flip(&self.store(), place, 0).unwrap());
     }
 
+    /// Flips the bit that follows the first `text` in the first segment, and gives that file.
+    fn flip_in_log(&self, text: &str) -> PathBuf {
+        let segment = log_files(&self.disk.data(), "log").remove(0);
+        flip(&segment, places_after(&fs::read(&segment).unwrap(), text.as_bytes())[0], 0).unwrap();
+        segment
+    }
+
+    fn starts_and_tells_of(&self, files: &[&Path]) {
+        self.service.try_start().unwrap();
+        let said = self.service.stderr();
+        assert!(files.iter().all(|file| is_told(file, &said)), "{said}");
+    }
+
     fn refuses_to_start(&self) {
         self.service.try_start().expect_err("the broker refuses").exits_with(1).says("state.redb").says("damaged");
     }
@@ -96,13 +112,76 @@ fn a_power_cut_soon_after_a_start_does_not_make_old_damage_the_end_of_a_log() {
         subject.publish(2..=2, "sound");
         subject.service.end(Signal::SIGKILL);
         subject.disk.write_back();
-        let segment = &log_files(&subject.disk.data(), "log")[0];
-        flip(segment, places_after(&fs::read(segment).unwrap(), b"rot")[0], 0).unwrap();
+        subject.flip_in_log("rot");
         subject.service.try_start().unwrap();
         subject.cut_power(Loss::Tear);
         let items = subject.read("start");
         assert!(matches!(&items[..], [Item::Damaged(_), Item::Event(event)] if event.data.id == 2), "{items:?}");
     }
+}
+
+#[test]
+fn a_segment_whose_name_was_not_synced_before_a_restart_outlasts_a_power_cut() {
+    let mut subject = Subject::start();
+    subject.publish(1..=5, &"x".repeat(60_000));
+    subject.disk.set(Mode::FolderSyncsFail);
+    let publish =
+        http::post(format!("{}/v1/types/Entry/events?source=s", subject.url)).json(&json!({"id": 0, "account": 0}));
+    assert!(!publish.try_send().is_ok_and(|answer| answer.status == 200));
+    subject.service.end(Signal::SIGKILL);
+    assert_eq!(log_files(&subject.disk.data(), "log").len(), 2);
+
+    subject.disk.set(Mode::Sound);
+    subject.service.try_start().unwrap();
+    subject.publish(6..=6, "late");
+    subject.cut_power(Loss::Drop);
+    assert_eq!(Truth::new(&subject.written, &subject.read("start")).err(), None);
+}
+
+#[test]
+fn damaged_notes_are_told_and_do_not_make_old_damage_the_end_of_a_log() {
+    let mut subject = Subject::start();
+    subject.publish(1..=1, "rotten");
+    subject.publish(2..=2, "sound");
+    subject.service.end(Signal::SIGKILL);
+    let segment = subject.flip_in_log("rot");
+    let (of_log, of_store) = (segment.with_file_name("synced"), subject.disk.data().join("state.synced"));
+    let files = [&*segment, &*of_log, &*of_store];
+    files.iter().for_each(|file| flip(file, 1, 0).unwrap());
+    subject.starts_and_tells_of(&files);
+    let items = subject.read("start");
+    assert!(matches!(&items[..], [Item::Damaged(_), Item::Event(event)] if event.data.id == 2), "{items:?}");
+
+    // Now nothing says whether the log's end was torn or has been lost.
+    subject.service.end(Signal::SIGKILL);
+    flip(&of_log, 1, 0).unwrap();
+    let bytes = fs::read(&segment).unwrap();
+    fs::write(&segment, &bytes[..bytes.len() - 1]).unwrap();
+    subject.service.try_start().expect_err("the broker refuses").exits_with(1).says("which events were acknowledged");
+}
+
+#[test]
+fn a_json_file_with_a_flipped_bit_is_refused() {
+    let subject = Subject::start();
+    subject.service.end(Signal::SIGKILL);
+    let file = subject.disk.data().join("broker.json");
+    for place in 0..fs::read(&file).unwrap().len() {
+        flip(&file, place, 0).unwrap();
+        let outcome = subject.service.try_start().expect_err("the broker refuses").exits_with(1);
+        assert!(is_told(&file, &outcome.stderr), "byte {place}: {}", outcome.stderr);
+        flip(&file, place, 0).unwrap();
+    }
+    subject.service.try_start().unwrap();
+}
+
+#[test]
+fn a_broker_goes_by_the_clock_that_it_is_given() {
+    const MIDDLE_OF_2100_MS: i64 = 4_118_000_000_000;
+    let mut subject = Subject::start();
+    subject.disk.set_clock(MIDDLE_OF_2100_MS - SystemTime::UNIX_EPOCH.elapsed().unwrap().as_millis() as i64);
+    subject.publish(1..=1, "early");
+    let events = subject.try_read("start").unwrap();
+    assert!(events.contains("\"time\":\"2100-"), "{events}");
 }
 
 #[test]
@@ -112,6 +191,8 @@ fn a_store_that_was_damaged_after_an_orderly_stop_is_refused() {
     assert_eq!(subject.read("latest").len(), 1);
     subject.service.end(Signal::SIGTERM);
     subject.flip_in_store("\"amount\":");
+    subject.refuses_to_start();
+    flip(&subject.store(), 0, 0).unwrap();
     subject.refuses_to_start();
 }
 

@@ -24,6 +24,7 @@ pub enum Mode {
     SyncsFail,
     SyncsHang,
     SyncsLie,
+    FolderSyncsFail,
 }
 
 /// What a power cut does to that which was not synced.
@@ -43,7 +44,7 @@ impl Disk {
         let flags = ["-Wall", "-Wextra", "-Werror", "-shared", "-fPIC", "-pthread", "-x", "c", "-", "-ldl", "-o"];
         Run::program("cc").args(&flags).arg(folder.join("preload.so")).stdin(include_str!("preload.c")).run().success();
         let control = File::options().read(true).write(true).create_new(true).open(folder.join("control")).unwrap();
-        control.set_len(24).unwrap();
+        control.set_len(32).unwrap();
         Self { folder, control }
     }
 
@@ -66,10 +67,13 @@ impl Disk {
     }
 
     /// How many calls have failed or hung so far.
-    pub fn hits(&self) -> usize {
-        let mut bytes = [0; 8];
-        self.control.read_exact_at(&mut bytes, 16).unwrap();
-        number(&bytes)
+    pub fn hits(&self) -> i64 {
+        self.reported(16)
+    }
+
+    /// How far off the clock was when the broker last read it.
+    pub fn clock_read_ms(&self) -> i64 {
+        self.reported(24)
     }
 
     /// Makes all that was written durable, as the kernel does in time.
@@ -92,6 +96,12 @@ impl Disk {
     pub fn cut_power(&self, loss: Loss, rng: &mut Rng) {
         self.cut_folder(&self.data(), loss, rng);
         self.write_back();
+    }
+
+    fn reported(&self, offset: u64) -> i64 {
+        let mut bytes = [0; 8];
+        self.control.read_exact_at(&mut bytes, offset).unwrap();
+        i64::from_ne_bytes(bytes)
     }
 
     fn cut_folder(&self, folder: &Path, loss: Loss, rng: &mut Rng) {

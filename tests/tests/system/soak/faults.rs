@@ -1,30 +1,29 @@
-//! The faults, and their schedule. Each runs on a thread of its own, and mends what it broke before it returns.
+//! The faults. Each mends what it broke before it returns.
 
-use std::collections::{BTreeMap, HashMap};
 use std::fs;
-use std::io::Write;
-use std::path::PathBuf;
-use std::sync::Mutex;
-use std::thread::{self, ScopedJoinHandle, sleep};
-use std::time::{Duration, Instant, SystemTime};
+use std::io::{ErrorKind, Read, Write};
+use std::net::TcpStream;
+use std::path::Path;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex};
+use std::thread::sleep;
+use std::time::{Duration, Instant};
 
 use fastrand::Rng;
 use tidings_tests::{Cut, Signal};
 
 use super::disk::{Disk, Loss, Mode};
-use super::flips::{self, Flip};
+use super::flips;
+use super::schedule::History;
 use super::service::{Service, append, send};
-use super::site::{self, ADAPTERS, BROKERS, Broker, DATABASES, JOURNALLED, Site, fetch};
+use super::site::{self, ADAPTERS, BROKERS, Broker, DATABASES, Site, fetch};
 use super::writers::Writers;
 use crate::sinks::endpoint::answer;
-
-/// The most faults at a time. No two of them have one target.
-const AT_ONCE: usize = 3;
 
 /// A fault's name, the group of its targets, how many those are, and what it does. That gives whether it took effect.
 pub type Kind = (&'static str, &'static str, usize, fn(&mut Strike<'_>) -> bool);
 
-pub const KINDS: [Kind; 25] = [
+pub const KINDS: [Kind; 26] = [
     ("kill-postgres", "database", DATABASES.len(), |strike| strike.postgres(Signal::SIGKILL)),
     ("freeze-postgres", "database", DATABASES.len(), |strike| strike.postgres(Signal::SIGSTOP)),
     ("kill-rabbitmq", "rabbitmq", 1, |strike| strike.rabbit(Signal::SIGKILL)),
@@ -50,69 +49,16 @@ pub const KINDS: [Kind; 25] = [
     ("flip-in-log", "broker", BROKERS, |strike| strike.flip_in_log()),
     ("flip-in-summaries", "broker", BROKERS, |strike| strike.flip_in_summaries()),
     ("flip-in-store", "broker", BROKERS, |strike| strike.flip_in_store()),
+    ("flip-in-note", "broker", BROKERS, |strike| strike.flip_in_note()),
 ];
-
-/// What the faults have done so far.
-#[derive(Default)]
-pub struct History {
-    pub counts: BTreeMap<&'static str, usize>,
-    /// By broker.
-    pub flips: [Vec<Flip>; BROKERS],
-    /// How often a broker would not start on a damaged store.
-    pub refused_stores: usize,
-    /// The lengths of the segments at the last audit. Only those bytes are damaged, so no reader need miss an event.
-    pub old: HashMap<PathBuf, usize>,
-}
 
 /// One fault under way.
 pub struct Strike<'a> {
-    site: &'a Site,
-    writers: &'a Writers,
-    history: &'a Mutex<History>,
-    target: usize,
-    rng: Rng,
-}
-
-/// Strikes with each of `kinds` in a random order, and again with those that `wanted` still asks for.
-pub fn strike(
-    (site, writers, history): (&Site, &Writers, &Mutex<History>),
-    kinds: &[Kind],
-    rng: &mut Rng,
-    wanted: impl Fn(&str) -> bool,
-) {
-    let note = |what: String| {
-        let now = SystemTime::UNIX_EPOCH.elapsed().unwrap().as_secs_f64() % 86_400.0;
-        let line = format!("{:02}:{:02}:{:06.3} {what}\n", now as u32 / 3600, now as u32 / 60 % 60, now % 60.0);
-        append(&site.folder.join("faults.log")).write_all(line.as_bytes()).unwrap();
-    };
-    thread::scope(|scope| {
-        let mut under_way: Vec<((&str, usize), ScopedJoinHandle<'_, ()>)> = Vec::new();
-        while kinds.iter().any(|kind| wanted(kind.0)) {
-            let mut deck = kinds.to_vec();
-            rng.shuffle(&mut deck);
-            for (name, group, targets, act) in deck {
-                let (target, pause) = (rng.choice(0..targets).unwrap_or(JOURNALLED), rng.u64(..1200));
-                let mut strike = Strike { site, writers, history, target, rng: rng.fork() };
-                while wanted(name) {
-                    under_way
-                        .extract_if(.., |(_, thread)| thread.is_finished())
-                        .for_each(|(_, thread)| thread.join().unwrap());
-                    if under_way.len() < AT_ONCE && under_way.iter().all(|(busy, _)| *busy != (group, target)) {
-                        let thread = scope.spawn(move || {
-                            note(format!("{name} {target}"));
-                            let happened = act(&mut strike);
-                            note(format!("{name} {target} {}", if happened { "is over" } else { "had no effect" }));
-                            *history.lock().unwrap().counts.entry(name).or_default() += usize::from(happened);
-                        });
-                        under_way.push(((group, target), thread));
-                        sleep(Duration::from_millis(pause));
-                        break;
-                    }
-                    sleep(Duration::from_millis(20));
-                }
-            }
-        }
-    });
+    pub site: &'a Site,
+    pub writers: &'a Writers,
+    pub history: &'a Mutex<History>,
+    pub target: usize,
+    pub rng: Rng,
 }
 
 impl<'a> Strike<'a> {
@@ -127,17 +73,18 @@ impl<'a> Strike<'a> {
     }
 
     fn kill(&mut self, service: &Service) -> bool {
-        service.end(Signal::SIGKILL);
+        let died = service.end(Signal::SIGKILL);
         self.linger();
         service.start();
-        true
+        died
     }
 
     fn freeze(&mut self, service: &Service) -> bool {
         service.signal(Signal::SIGSTOP);
+        let froze = within(Duration::from_secs(3), || service.is_frozen());
         self.linger();
         service.signal(Signal::SIGCONT);
-        true
+        froze
     }
 
     fn postgres(&mut self, signal: Signal) -> bool {
@@ -148,13 +95,14 @@ impl<'a> Strike<'a> {
         } else {
             server.freeze()
         }
+        let is_down = is_down(server.port());
         self.linger();
         if signal == Signal::SIGKILL {
             server.start().unwrap()
         } else {
             server.thaw()
         }
-        true
+        is_down
     }
 
     fn rabbit(&mut self, signal: Signal) -> bool {
@@ -164,13 +112,14 @@ impl<'a> Strike<'a> {
         } else {
             rabbit.lock().unwrap().freeze()
         }
+        let is_down = is_down(rabbit.lock().unwrap().port());
         self.linger();
         if kills {
             rabbit.lock().unwrap().restart()
         } else {
             rabbit.lock().unwrap().thaw()
         }
-        true
+        is_down
     }
 
     fn publisher(&mut self, signal: Signal) -> bool {
@@ -194,7 +143,7 @@ impl<'a> Strike<'a> {
         others.iter().for_each(|other| self.site.links.cut(from, other, how));
         self.linger();
         others.iter().for_each(|other| self.site.links.heal(from, other));
-        true
+        others.iter().any(|other| self.site.links.was_felt(from, other))
     }
 
     fn cut_between_brokers(&mut self) -> bool {
@@ -219,16 +168,23 @@ impl<'a> Strike<'a> {
     }
 
     fn close_webhook(&mut self) -> bool {
-        self.site.webhook.answers(|_| answer(503));
+        let refused = Arc::new(AtomicBool::new(false));
+        let noted = refused.clone();
+        self.site.webhook.answers(move |_| {
+            noted.store(true, Ordering::SeqCst);
+            answer(503)
+        });
         self.linger();
         self.site.open_webhook();
-        true
+        refused.load(Ordering::SeqCst)
     }
 
     /// No two clocks are ever 5 s apart.
     fn step_clock(&mut self) -> bool {
-        self.broker().disk.set_clock(self.rng.i64(-2400..=2400));
-        true
+        let (disk, offset_ms) = (&self.broker().disk, self.rng.i64(-2400..=2400));
+        let is_new = disk.clock_read_ms() != offset_ms;
+        disk.set_clock(offset_ms);
+        is_new && within(Duration::from_secs(3), || disk.clock_read_ms() == offset_ms)
     }
 
     fn fill_disk(&mut self) -> bool {
@@ -297,14 +253,47 @@ impl<'a> Strike<'a> {
         if let Err(outcome) = service.try_start() {
             outcome.exits_with(1).says("state.redb");
             self.history.lock().unwrap().refused_stores += 1;
-            fs::write(&store, sound).unwrap();
-            disk.write_back();
-            service.start();
+            self.start_on_sound_copy(&store, &sound);
         } else if let Some(state) = fetch(&format!("{url}/v1/types/Entry/events?from=latest&until=now")) {
             append(&self.site.folder.join("samples.ndjson")).write_all(state.as_bytes()).unwrap();
         }
         true
     }
+
+    /// Whether or not the broker starts, it must name the file as damaged.
+    fn flip_in_note(&mut self) -> bool {
+        let Broker { service, disk, .. } = self.broker();
+        service.end(Signal::SIGKILL);
+        let flipped = flips::in_note(&disk.data(), &self.history.lock().unwrap().old, &mut self.rng);
+        let Some((file, sound)) = flipped else {
+            service.start();
+            return false;
+        };
+        let said = match service.try_start() {
+            Ok(()) => service.stderr(),
+            Err(outcome) => {
+                self.start_on_sound_copy(&file, &sound);
+                outcome.exits_with(1).stderr
+            }
+        };
+        assert!(flips::is_told(&file, &said), "the damage to {} is not told: {said}", file.display());
+        true
+    }
+
+    fn start_on_sound_copy(&self, file: &Path, sound: &[u8]) {
+        fs::write(file, sound).unwrap();
+        self.broker().disk.write_back();
+        self.broker().service.start();
+    }
+}
+
+/// Whether a server refuses a client, or is silent. RabbitMQ answers this greeting, and PostgreSQL hangs up on it.
+fn is_down(port: u16) -> bool {
+    let wait = Duration::from_millis(200);
+    let Ok(mut socket) = TcpStream::connect_timeout(&([127, 0, 0, 1], port).into(), wait) else { return true };
+    socket.set_read_timeout(Some(wait)).unwrap();
+    let heard = socket.write_all(b"AMQP\0\0\x09\x01").and_then(|()| socket.read_exact(&mut [0]));
+    heard.is_err_and(|error| error.kind() == ErrorKind::WouldBlock)
 }
 
 /// Sets a mode, and gives whether the broker soon ran into it.

@@ -12,6 +12,7 @@ use super::disk::entries;
 
 const BATCH_MAGIC: &[u8] = b"\xffTB\xfe";
 const HEADER_BYTES: usize = 52;
+const STAMP_BYTES: usize = 48;
 
 /// A batch of a log that has a wrong bit.
 pub struct Flip {
@@ -57,6 +58,26 @@ pub fn in_store(path: &Path, rng: &mut Rng) {
             None => flip(path, written[rng.usize(..written.len())], rng.u8(..8)),
         };
     }
+}
+
+/// Damages a small file, or a segment's stamp, of a broker that is down. Gives the file, and its bytes as they were.
+pub fn in_note(data: &Path, old: &HashMap<PathBuf, usize>, rng: &mut Rng) -> Option<(PathBuf, Vec<u8>)> {
+    let segment = rng.choice(log_files(data, "log").into_iter().filter(|at| old.contains_key(at)).collect::<Vec<_>>());
+    let (path, length) = match rng.usize(..4) {
+        0 => (segment?, Some(STAMP_BYTES)),
+        1 => (segment?.with_file_name("synced"), Some(STAMP_BYTES)),
+        2 => (data.join("state.synced"), Some(12)),
+        _ => (data.join(rng.choice(["broker.json", "network.json", "journal.json"])?), None),
+    };
+    let sound = fs::read(&path).ok()?;
+    let checked = sound.get(..length.unwrap_or(sound.len()))?;
+    flip(&path, rng.choice(0..checked.len())?, rng.u8(..8)).map(|()| (path, sound))
+}
+
+/// Whether a broker that `said` this has named the file as damaged.
+pub fn is_told(file: &Path, said: &str) -> bool {
+    let file = file.to_str().unwrap();
+    said.lines().any(|line| line.contains(file) && line.contains("damaged"))
 }
 
 /// Where each `text` in `bytes` ends.

@@ -7,6 +7,7 @@ mod disk;
 mod faults;
 mod flips;
 mod planted;
+mod schedule;
 mod service;
 mod site;
 mod writers;
@@ -17,15 +18,18 @@ use std::time::{Duration, Instant};
 use std::{env, fs, thread};
 
 use tempfile::TempDir;
-use tidings_tests::{PATIENCE, seeded_rng};
+use tidings_tests::seeded_rng;
 
 use self::audit::Audit;
-use self::faults::{History, KINDS};
+use self::faults::KINDS;
+use self::schedule::History;
 use self::site::Site;
 use self::writers::Writers;
 
 /// Faults and writers pause for an audit this often.
 const ROUND: Duration = Duration::from_secs(120);
+/// When the time is up, a fault that has had no effect yet gets this many more rounds.
+const EXTRA_ROUNDS: usize = 4;
 
 /// Without `TIDINGS_SOAK_SECONDS`, it runs until every kind of fault has happened.
 #[test]
@@ -34,7 +38,9 @@ fn nothing_is_lost_repeated_reordered_or_changed() {
     let chosen = env::var("TIDINGS_SOAK_FAULTS").unwrap_or_default();
     let mut kinds = KINDS.to_vec();
     kinds.retain(|kind| chosen.split(',').any(|prefix| kind.0.starts_with(prefix)));
-    assert!(!kinds.is_empty(), "no fault's name begins with one of {chosen:?}");
+    for prefix in chosen.split(',') {
+        assert!(kinds.iter().any(|kind| kind.0.starts_with(prefix)), "no fault's name begins with {prefix:?}");
+    }
 
     let (mut rng, evidence) = (seeded_rng(), Evidence(TempDir::with_prefix("tidings-soak-").unwrap()));
     let (site, writers, history) = (Site::start(evidence.0.path()), Writers::default(), Mutex::<History>::default());
@@ -48,6 +54,7 @@ fn nothing_is_lost_repeated_reordered_or_changed() {
             }
         });
         writers.begin(&site, &mut rng);
+        let mut extra_rounds = 0;
         // The first round has no faults, and leaves old data to damage.
         for round in 0.. {
             let (stop, round_began) = (AtomicBool::new(false), Instant::now());
@@ -57,7 +64,7 @@ fn nothing_is_lost_repeated_reordered_or_changed() {
                 let _stop = SetOnDrop(&stop);
                 writers.spawn(scope, &site, &stop, &mut rng);
                 thread::sleep(Duration::from_secs(1));
-                faults::strike((&site, &writers, &history), &kinds, &mut rng.fork(), |kind| {
+                schedule::strike((&site, &writers, &history), &kinds, &mut rng.fork(), |kind| {
                     let is_wanted = has_time() || is_missing(kind);
                     round > 0 && is_wanted && round_began.elapsed() < ROUND && !supervisor.is_finished()
                 });
@@ -71,9 +78,12 @@ fn nothing_is_lost_repeated_reordered_or_changed() {
             if missing.is_empty() && !has_time() {
                 break;
             }
-            assert!(began.elapsed() < length.unwrap_or_default() + 5 * PATIENCE, "these had no effect: {missing:?}");
+            extra_rounds += usize::from(!has_time());
+            assert!(extra_rounds <= EXTRA_ROUNDS, "these had no effect: {missing:?}");
         }
     });
+
+    audit.finds_what_is_planted();
 
     let history = history.into_inner().unwrap();
     history.counts.iter().for_each(|(kind, count)| eprintln!("{count:>7} {kind}"));

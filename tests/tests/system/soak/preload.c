@@ -30,12 +30,14 @@
 #include <time.h>
 #include <unistd.h>
 
-enum mode { SOUND, FULL, FULL_EVEN_IN_PLACE, SYNCS_FAIL, SYNCS_HANG, SYNCS_LIE };
+enum mode { SOUND, FULL, FULL_EVEN_IN_PLACE, SYNCS_FAIL, SYNCS_HANG, SYNCS_LIE, FOLDER_SYNCS_FAIL };
 
 static struct {
     _Atomic int64_t mode, clock_offset_ms;
     /* How many calls the mode has affected. */
     _Atomic int64_t hits;
+    /* The offset of the last time that was read. */
+    _Atomic int64_t clock_read_ms;
 } *control;
 
 static const char *disk;
@@ -251,7 +253,7 @@ int fsync(int fd) {
         control->hits++;
     while (control->mode == SYNCS_HANG)
         usleep(1000);
-    if (control->mode == SYNCS_FAIL)
+    if (control->mode == SYNCS_FAIL || (control->mode == FOLDER_SYNCS_FAIL && S_ISDIR(about.st_mode)))
         return refuse(EIO);
     if (control->mode != SYNCS_LIE) {
         pthread_mutex_lock(&lock);
@@ -268,7 +270,9 @@ int fdatasync(int fd) {
 int clock_gettime(clockid_t clock, struct timespec *now) {
     int outcome = real_clock_gettime ? real_clock_gettime(clock, now) : syscall(SYS_clock_gettime, clock, now);
     if (outcome == 0 && control && clock == CLOCK_REALTIME) {
-        int64_t nanoseconds = now->tv_sec * 1000000000 + now->tv_nsec + control->clock_offset_ms * 1000000;
+        int64_t offset_ms = control->clock_offset_ms;
+        int64_t nanoseconds = now->tv_sec * 1000000000 + now->tv_nsec + offset_ms * 1000000;
+        control->clock_read_ms = offset_ms;
         now->tv_sec = nanoseconds / 1000000000;
         now->tv_nsec = nanoseconds % 1000000000;
     }

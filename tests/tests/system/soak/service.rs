@@ -2,28 +2,29 @@
 
 use std::fs::{self, File};
 use std::io::Write;
+use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
 use nix::sys::signal::kill;
 use nix::unistd::Pid;
-use tidings_tests::{Outcome, Process, Signal, eventually_blocking, tidings};
+use tidings_tests::{Outcome, Process, Signal, at_length, tidings};
 
 pub struct Service {
     pub name: String,
     args: Vec<String>,
     environment: Vec<(&'static str, PathBuf)>,
-    /// It may exit with status 1 if its last line has one of these.
-    excuses: &'static [&'static str],
+    /// It may exit with status 1 if this holds of its standard error.
+    excuse: fn(&str) -> bool,
     folder: PathBuf,
     process: Mutex<Option<Process>>,
 }
 
 impl Service {
     /// Its output goes to `NAME.ndjson` in `folder`, and its standard error to `NAME.log`. It is not started yet.
-    pub fn new(folder: &Path, name: &str, args: &[impl ToString], excuses: &'static [&'static str]) -> Self {
+    pub fn new(folder: &Path, name: &str, args: &[impl ToString], excuse: fn(&str) -> bool) -> Self {
         let args = args.iter().map(ToString::to_string).collect();
-        Self { name: name.into(), args, environment: Vec::new(), excuses, folder: folder.into(), process: None.into() }
+        Self { name: name.into(), args, environment: Vec::new(), excuse, folder: folder.into(), process: None.into() }
     }
 
     pub fn with(mut self, environment: Vec<(&'static str, PathBuf)>) -> Self {
@@ -38,7 +39,7 @@ impl Service {
     /// Starts a broker and waits until it serves, or else gives how it ended.
     pub fn try_start(&self) -> Result<(), Outcome> {
         let mut process = self.spawn();
-        eventually_blocking(&format!("{} serves or exits", self.name), || {
+        at_length(&format!("{} serves or exits", self.name), || {
             !process.is_running() || process.stderr().contains("listening on")
         });
         if !process.is_running() {
@@ -55,7 +56,7 @@ impl Service {
         let Outcome { status, stderr, .. } = self.bury(dead);
         *process = Some(self.spawn());
         let last = stderr.lines().last().unwrap_or_default();
-        let excused = status.code() == Some(1) && self.excuses.iter().any(|excuse| last.contains(excuse));
+        let excused = status.code() == Some(1) && (self.excuse)(&stderr);
         if excused { Ok(()) } else { Err(format!("{} ended by itself ({status}): {last}", self.name)) }
     }
 
@@ -63,11 +64,23 @@ impl Service {
         self.process.lock().unwrap().iter_mut().for_each(|process| send(process, signal));
     }
 
-    /// Ends it with a signal, until it is started again.
-    pub fn end(&self, signal: Signal) {
-        let Some(mut process) = self.process.lock().unwrap().take() else { return };
+    /// Whether the kernel has it as stopped.
+    pub fn is_frozen(&self) -> bool {
+        let pid = self.process.lock().unwrap().as_ref().map(Process::pid);
+        let status = pid.and_then(|pid| fs::read_to_string(format!("/proc/{pid}/status")).ok());
+        status.is_some_and(|status| status.contains("T (stopped)"))
+    }
+
+    /// Its standard error since it last started.
+    pub fn stderr(&self) -> String {
+        self.process.lock().unwrap().as_ref().map(Process::stderr).unwrap_or_default()
+    }
+
+    /// Ends it with a signal, until it is started again. Gives whether that is what it died of.
+    pub fn end(&self, signal: Signal) -> bool {
+        let Some(mut process) = self.process.lock().unwrap().take() else { return false };
         send(&mut process, signal);
-        self.bury(process);
+        self.bury(process).status.signal() == Some(signal as i32)
     }
 
     fn spawn(&self) -> Process {

@@ -132,7 +132,7 @@ impl Site {
             // With the short grace, some events are only at an earlier home.
             let grace = ["10m", "10s"][database];
             let args = ["adapter", "--no-install", "--grace", grace, "--database", &url, "--broker", &homes.join(",")];
-            Service::new(folder, adapter, &args, &[])
+            Service::new(folder, adapter, &args, |_| false)
         });
 
         let mut site = Self {
@@ -207,16 +207,18 @@ impl Site {
 
         for (first, (name, filter, _)) in STREAMS.into_iter().enumerate() {
             let cursor = self.folder.join(name).with_extension("cursor").display().to_string();
-            self.add_subscriber(name, first, &["--filter", filter, "--from", "start", "--cursor-file", &cursor]);
+            let args = ["--filter", filter, "--from", "start", "--cursor-file", &cursor];
+            // It gives up only if it finds no broker when it starts.
+            self.add_subscriber(name, first, &args, |said| !said.contains("subscribed"));
         }
-        self.add_subscriber("worker", 0, &["--durable", "worker"]);
+        // It also gives up on an ack, if its subscription's broker stays away.
+        self.add_subscriber("worker", 0, &["--durable", "worker"], |_| true);
     }
 
-    fn add_subscriber(&mut self, name: &str, first: usize, args: &[&str]) {
+    fn add_subscriber(&mut self, name: &str, first: usize, args: &[&str], excuse: fn(&str) -> bool) {
         let urls = self.urls_from(first);
         let args = [&["subscribe", "Entry", "--broker", &urls], args].concat();
-        // It gives up if it finds no broker when it starts. Whatever else ends it shows in what it printed.
-        let service = Service::new(&self.folder, name, &args, &[""]);
+        let service = Service::new(&self.folder, name, &args, excuse);
         service.start();
         self.subscribers.push(service);
     }
@@ -230,6 +232,11 @@ pub fn name(broker: usize) -> String {
 pub fn fetch(url: &str) -> Option<String> {
     let response = http::get(url).header("accept", "application/x-ndjson").try_send();
     response.ok().filter(|response| response.status == 200)?.try_text().ok()
+}
+
+fn blames_its_disk(said: &str) -> bool {
+    let last = said.lines().last().unwrap_or_default();
+    ["No space left on device", "Input/output error", "I/O error"].iter().any(|cause| last.contains(cause))
 }
 
 fn in_turn(first: usize) -> [usize; BROKERS] {
@@ -251,6 +258,6 @@ fn broker(folder: &Path, number: usize, port: ReservedPort, public: &[String], r
     args.extend(["--hold-size", "2MiB"]);
     args.extend(["--join", &public[0]].into_iter().filter(|_| number > 0));
     args.extend(["--journal", &journal].into_iter().filter(|_| number == JOURNALLED));
-    let service = Service::new(folder, &name, &args, &["No space left on device", "Input/output error", "I/O error"]);
+    let service = Service::new(folder, &name, &args, blames_its_disk);
     Broker { service: service.with(disk.environment()), disk, url: format!("http://{address}"), _port: port }
 }

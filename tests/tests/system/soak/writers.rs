@@ -7,14 +7,15 @@ use std::time::Duration;
 
 use fastrand::Rng;
 use serde_json::json;
-use tidings_tests::{Process, connect, eventually_blocking, http, in_time, tidings};
+use tidings_tests::{Process, at_length, connect, http, in_time, tidings};
 
 use super::checker::{Row, Written};
 use super::site::{BROKERS, Site};
 
 /// The source of the publisher over HTTP, whose home is the first broker.
 pub const HTTP_SOURCE: &str = "meter";
-const COMMAND_SOURCE: &str = "till";
+/// That of `tidings publish`, whose home is the second.
+pub const COMMAND_SOURCE: &str = "till";
 /// The accounts from here on are those of the long transactions, which would otherwise hold up all others.
 const SLOW_ACCOUNTS: i64 = 50;
 
@@ -73,7 +74,7 @@ impl Writers {
 
     /// Sends under one key, to one broker after another, until one answers.
     fn post(&self, site: &Site, rows: Vec<Row>, mut broker: usize) {
-        eventually_blocking("a publish is acknowledged", || {
+        at_length("a publish is acknowledged", || {
             let url = format!("{}/v1/types/Entry/events?source={HTTP_SOURCE}", site.brokers[broker % BROKERS].url);
             let request = http::post(url).header("idempotency-key", &rows[0].batch.to_string()).json(&json!(rows));
             broker += 1;
@@ -93,7 +94,7 @@ impl Writers {
         let run = tidings(&["publish", "Entry", "--source", COMMAND_SOURCE, "--broker", &site.urls_from(broker)]);
         *self.command.lock().unwrap() = Some(run.stdin(json!(rows).to_string()).spawn());
         let mut ended = None;
-        eventually_blocking("`tidings publish` ends", || {
+        at_length("`tidings publish` ends", || {
             ended = self.command.lock().unwrap().take_if(|process| !process.is_running());
             ended.is_some()
         });
