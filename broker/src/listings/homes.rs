@@ -120,7 +120,9 @@ impl Listings {
         let own = &node.folder.name;
         if source != own {
             let view = node.network.lookup(Key::new(SOURCE, source), Some(Json::of(own))).await;
-            let reserved = view.reservation.clone().map(|first| first.broker).filter(|first| first != own);
+            // Another publish may have made it here meanwhile. That ends our reservation, and a later one counts for nothing.
+            let is_rival = |first: &BrokerName| first != own && node.sources.get(source).is_none();
+            let reserved = view.reservation.clone().map(|first| first.broker).filter(is_rival);
             if let Some(home) = first_holder(source, ranked(&view))?.or(reserved.map(Home::There)) {
                 return Ok(home);
             }

@@ -61,8 +61,7 @@ async fn a_connections_pipelined_publishes_keep_their_order() {
     as_roof(a, json!({"n": 1})).send().expect_status(200);
     let publisher = Client::connect(&b.url()).await.unwrap().publisher("T").source("roof");
     let events: Vec<_> = (2..=30).map(|n| json!({"n": n, "note": "x".repeat(n % 2 * 100_000)})).collect();
-    // Unconstrained, the calls are sent in the order in which they are first polled.
-    let calls = tokio::task::unconstrained(try_join_all(events.iter().map(|event| publisher.publish(event))));
+    let calls = try_join_all(events.iter().map(|event| publisher.publish(event)));
     assert!(calls.await.unwrap().iter().map(|receipt| receipt.first).eq(2..=30));
 }
 
@@ -70,7 +69,7 @@ async fn a_connections_pipelined_publishes_keep_their_order() {
 fn brokers_that_meet_a_new_source_at_once_agree_on_its_home() {
     let network = Network::start(3, &[]);
     advertise(&network[0]);
-    for source in (0..10).map(|round| format!("s{round}")) {
+    for source in (0..100).map(|round| format!("s{round}")) {
         let mut numbers = std::thread::scope(|scope| {
             let requests = [0, 1, 2].map(|n| publish(&network[n], "T", json!({"n": 1})).query("source", &source));
             let sent = requests.map(|request| scope.spawn(|| request.send().expect_status(200).json()));

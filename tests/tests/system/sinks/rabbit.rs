@@ -176,5 +176,5 @@ async fn the_rust_client_moves_a_subscription_from_a_webhook_to_a_queue() {
         subject.drained(0);
     }
     assert_eq!(endpoint.numbers(), [1]);
-    assert_eq!(numbers(&take(&rabbit, &queue).await), BTreeSet::from([2]));
+    assert_eq!(numbers(&take(rabbit, &queue).await), BTreeSet::from([2]));
 }
