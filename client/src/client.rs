@@ -16,7 +16,12 @@ use tidings_model::{
 };
 use tokio::{sync::Mutex, time::Instant};
 
-use crate::{Advertise, Error, Options, Publisher, Subscribe, brokers::Brokers, connection::Connection};
+use crate::{
+    Advertise, Error, Options, Publisher, Subscribe,
+    brokers::Brokers,
+    connection::{Connection, Exchange},
+    gather::Unsent,
+};
 
 /// How long a request is tried again while no broker answers. Brokers keep a retry's key for much longer.
 const RETRY_FOR: Duration = Duration::from_secs(30);
@@ -31,6 +36,7 @@ struct Shared {
     /// With the counter, this makes each publish's key unique.
     id: u64,
     publishes: AtomicU64,
+    unsent: Unsent,
 }
 
 /// Growing pauses between tries, spread so that clients do not return all at once.
@@ -64,7 +70,8 @@ impl Client {
     #[doc(hidden)]
     pub fn unconnected(urls: impl IntoIterator<Item = impl AsRef<str>>, options: Options) -> Result<Self, Error> {
         let (brokers, id) = (Brokers::parse(urls, options)?, Incarnation::random().0);
-        Ok(Self(Arc::new(Shared { brokers, connection: Mutex::new(None), id, publishes: AtomicU64::new(0) })))
+        let (connection, publishes, unsent) = Default::default();
+        Ok(Self(Arc::new(Shared { brokers, connection, id, publishes, unsent })))
     }
 
     /// Prepares to offer a type, so that it can be published and subscribed to.
@@ -136,11 +143,24 @@ impl Client {
 
     /// Like [`Self::call`], for an answer that has a payload.
     pub(crate) async fn exchange(&self, request: Request, payload: Bytes) -> Result<Frame<Response>, Error> {
+        self.exchange_after(None, request, payload).await
+    }
+
+    /// Like [`Self::exchange`], for a request whose first try may be under way.
+    pub(crate) async fn exchange_after(
+        &self,
+        mut first: Option<Exchange>,
+        request: Request,
+        payload: Bytes,
+    ) -> Result<Frame<Response>, Error> {
         let mut backoff = Backoff::new();
         let mut deadline = None;
-        let mut sent = false;
+        let mut sent = first.is_some();
         loop {
             let answer = async {
+                if let Some(mut first) = first.take() {
+                    return first.next().await;
+                }
                 let connection = self.connection().await.map_err(|error| match error {
                     Error::Refused(refusal) if sent => Error::Unavailable(refusal),
                     error => error,
@@ -170,12 +190,17 @@ impl Client {
         let mut shared = self.0.connection.lock().await;
         match shared.as_ref().filter(|connection| !connection.is_closed()) {
             Some(connection) => Ok(connection.clone()),
-            None => Ok(shared.insert(self.0.brokers.dial(wire::PING_INTERVAL).await?).clone()),
+            // Unboxed, every request would keep room for the state of a handshake.
+            None => Ok(shared.insert(Box::pin(self.0.brokers.dial(wire::PING_INTERVAL)).await?).clone()),
         }
     }
 
     pub(crate) fn brokers(&self) -> &Brokers {
         &self.0.brokers
+    }
+
+    pub(crate) fn unsent(&self) -> &Unsent {
+        &self.0.unsent
     }
 
     pub(crate) fn retry_key(&self) -> IdempotencyKey {

@@ -82,6 +82,23 @@ impl Error {
         }
     }
 
+    /// The same error of a request, for another of its callers. Of a cause that cannot be copied, the text is kept.
+    pub(crate) fn again(&self) -> Self {
+        match self {
+            Self::Connect { address, cause } => {
+                Self::Connect { address: address.clone(), cause: io::Error::new(cause.kind(), cause.to_string()) }
+            }
+            Self::Tls { address, cause } => Self::Tls { address: address.clone(), cause: cause.clone() },
+            Self::Setting(text) => Self::Setting(text.clone()),
+            Self::Token(cause) => Self::Token(cause.to_string().into()),
+            Self::Disconnected => Self::Disconnected,
+            Self::Unavailable(refusal) => Self::Unavailable(refusal.clone()),
+            Self::Refused(refusal) => Self::Refused(refusal.clone()),
+            Self::Protocol(text) => Self::Protocol(text.clone()),
+            other => Self::Protocol(other.to_string()),
+        }
+    }
+
     pub(crate) fn unexpected() -> Self {
         Self::Protocol("an answer does not fit its request".into())
     }

@@ -43,6 +43,7 @@ pub mod documents;
 pub mod durable;
 mod error;
 mod event;
+mod gather;
 mod handshake;
 mod metadata;
 mod options;

@@ -1,19 +1,24 @@
 //! Publishing. Each call is all or nothing, and stores its events once however often it has to be sent.
 
+use std::sync::Arc;
+
 use bytes::Bytes;
 use serde::Serialize;
 use tidings_model::{
-    Effect, EventId, EventType, Receipt, Refusal, RefusalCode, SourceName, Timestamp, VersionId,
+    Effect, EventId, EventType, Receipt, Refusal, RefusalCode, Timestamp, VersionId,
     record::{MAX_EVENT_BYTES, Record},
-    wire::{IdempotencyKey, MAX_PAYLOAD_BYTES, Request, Response},
+    wire::{MAX_PAYLOAD_BYTES, Request, Response},
 };
 
-use crate::{Client, Error};
+use crate::{
+    Client, Error,
+    gather::{self, Topic},
+};
 
 /// Publishes events of one type. See [`Client::publisher`].
 ///
-/// Calls that are awaited one after another are stored in that order. Concurrent calls share the connection and the
-/// broker's syncs, in no particular order. While the broker or the source's home is away a call tries for 30 seconds,
+/// Calls that are awaited one after another are stored in that order. Concurrent calls share requests and the
+/// broker's syncs, in no particular order. A call that is dropped may still be stored. While the broker or the source's home is away a call tries for 30 seconds,
 /// then fails with [`Error::Disconnected`] or [`Error::Unavailable`]; to try again after that without storing twice, use
 /// [`Batch::idempotency_key`].
 ///
@@ -23,8 +28,7 @@ use crate::{Client, Error};
 #[must_use]
 pub struct Publisher {
     client: Client,
-    type_name: String,
-    source: Option<String>,
+    topic: Arc<Topic>,
 }
 
 /// Events that are stored together or not at all: at most 16 MiB of them.
@@ -38,18 +42,19 @@ pub struct Batch {
 
 impl Publisher {
     pub(crate) fn new(client: Client, type_name: &str) -> Self {
-        Self { client, type_name: type_name.into(), source: None }
+        Self { client, topic: Arc::new(Topic { type_name: type_name.into(), source: None }) }
     }
 
     /// Publishes under a source name of its own rather than the broker's.
     pub fn source(mut self, name: &str) -> Self {
-        self.source = Some(name.into());
+        Arc::make_mut(&mut self.topic).source = Some(name.into());
         self
     }
 
     /// The definition that the broker checks this publisher's events against.
     pub async fn event_type(&self) -> Result<EventType, Error> {
-        let request = Request::Definition { type_name: self.type_name.clone(), source: self.source_name()? };
+        let request =
+            Request::Definition { type_name: self.topic.type_name.clone(), source: self.topic.source_name()? };
         match self.client.call(request, Bytes::new()).await? {
             Response::Definition(event_type) => Ok(event_type),
             _ => Err(Error::unexpected()),
@@ -99,7 +104,8 @@ impl Publisher {
     }
 
     async fn demand(&self, until: Option<bool>) -> Result<bool, Error> {
-        let request = Request::Demand { type_name: self.type_name.clone(), source: self.source_name()?, until };
+        let request =
+            Request::Demand { type_name: self.topic.type_name.clone(), source: self.topic.source_name()?, until };
         match self.client.call(request, Bytes::new()).await? {
             Response::Wanted(wanted) => Ok(wanted),
             _ => Err(Error::unexpected()),
@@ -127,16 +133,7 @@ impl Publisher {
 
     /// Publishes all of `batch` or none, and returns once it is on the broker's disk.
     pub async fn send(&self, batch: Batch) -> Result<Receipt, Error> {
-        let key = batch.key.map_or_else(|| self.client.retry_key(), IdempotencyKey::Named);
-        let request = Request::Publish { type_name: self.type_name.clone(), source: self.source_name()?, key };
-        match self.client.call(request, batch.records.into()).await? {
-            Response::Published(receipt) => Ok(receipt),
-            _ => Err(Error::unexpected()),
-        }
-    }
-
-    fn source_name(&self) -> Result<Option<SourceName>, Error> {
-        Ok(self.source.as_deref().map(str::parse).transpose()?)
+        gather::publish(&self.client, &self.topic, batch.key, (batch.records, batch.count as u64)).await
     }
 }
 

@@ -1,7 +1,7 @@
 //! Subscribing. The cursor always stands right after the last item that the stream gave.
 
 use std::{
-    collections::HashMap,
+    collections::BTreeMap,
     fmt,
     marker::PhantomData,
     pin::Pin,
@@ -38,7 +38,7 @@ pub struct Subscription<T>(Messages<T>);
 pub struct Messages<T> {
     frames: Option<resume::Frames>,
     cursor: Cursor,
-    versions: HashMap<VersionId, EventType>,
+    versions: BTreeMap<VersionId, EventType>,
     /// The range being handed out, and its remaining records.
     current: Option<(Range, Bytes)>,
     data: PhantomData<fn() -> T>,
@@ -98,7 +98,7 @@ impl Subscribe {
     /// Subscribes. Once this returns, every later event that matches is sure to arrive.
     pub async fn open<T: DeserializeOwned>(self) -> Result<Subscription<T>, Error> {
         let (cursor, frames) = resume::open(self.client, self.request).await?;
-        let versions = HashMap::new();
+        let versions = BTreeMap::new();
         Ok(Subscription(Messages { frames: Some(frames), cursor, versions, current: None, data: PhantomData }))
     }
 }
@@ -155,14 +155,14 @@ impl<T: DeserializeOwned> Messages<T> {
             return Ok(Some(Message::Notice(Notice::Cursor)));
         }
         let (record, length) = Record::decode(records).map_err(|error| Error::Protocol(error.to_string()))?;
-        let (source, position) = (range.source.clone(), range.position(record.sequence));
+        let (source, position) = (&range.source, range.position(record.sequence));
         let message = if record.fault {
-            Ok(Message::Notice(Notice::fault(source, position, record.data)))
+            Ok(Message::Notice(Notice::fault(source.clone(), position, record.data)))
         } else {
             let undefined = || Error::Protocol("an event names a version that was not defined".into());
             let event_type = self.versions.get(&record.version).ok_or_else(undefined)?;
-            let event = EventRef::new(&source, range.incarnation, event_type, &record);
-            Event::read(&source, event, records).map(Message::Event)
+            let event = EventRef::new(source, range.incarnation, event_type, &record);
+            Event::read(source, event, records).map(Message::Event)
         };
         records.advance(length);
         if records.is_empty() {

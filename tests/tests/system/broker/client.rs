@@ -2,7 +2,10 @@
 
 use std::time::Duration;
 
-use futures_util::{StreamExt, TryStreamExt};
+use futures_util::{
+    StreamExt, TryStreamExt,
+    future::{join_all, try_join_all},
+};
 use serde::{Deserialize, Serialize};
 use tidings_client::{Batch, Client, Error, EventType, RefusalCode, Start, Subscription, Until, attr};
 use tidings_tests::{in_time, seeded_rng};
@@ -66,7 +69,7 @@ async fn nothing_is_lost_or_repeated_while_the_broker_is_killed() {
         broker.restart();
     }
     stop.send_replace(true);
-    let sent = futures_util::future::try_join_all(publishers).await.unwrap();
+    let sent = try_join_all(publishers).await.unwrap();
 
     let total = sent.iter().map(Vec::len).sum::<usize>();
     received.extend(take(&mut subscription, total - received.len()).await);
@@ -74,6 +77,45 @@ async fn nothing_is_lost_or_repeated_while_the_broker_is_killed() {
     for (id, sent) in (0..).zip(sent) {
         assert!(received.iter().filter(|n| *n % PUBLISHERS == id).eq(&sent), "publisher {id}");
     }
+}
+
+#[tokio::test]
+async fn concurrent_publishes_share_requests_and_each_has_its_own_answer() {
+    let broker = broker();
+    let client = Client::connect(&broker.url()).await.unwrap();
+    let mut subscription = client.subscribe("T").open::<T>().await.unwrap();
+    let publisher = client.publisher("T");
+
+    let receipts = try_join_all((0..1000).map(|n| publisher.publish_all([t(2 * n), t(2 * n + 1)]))).await.unwrap();
+    assert!(receipts.iter().map(|receipt| (receipt.first, receipt.count)).eq((0..1000).map(|n| (2 * n + 1, 2))));
+    assert!(take(&mut subscription, 2000).await.into_iter().eq(0..2000));
+    // A request of its own would add a header and a key of over 60 bytes to each publish.
+    assert!(client.sources().await.unwrap()[0].bytes < 2000 * 80);
+
+    let events = [json!({"n": 1}), json!({"n": "x"}), json!({"n": 3})];
+    let outcomes = join_all(events.iter().map(|event| publisher.publish(event))).await;
+    let [Ok(_), Err(Error::Refused(refusal)), Ok(_)] = &outcomes[..] else { panic!("{outcomes:?}") };
+    assert_eq!(refusal.row, Some(1));
+
+    // A key and a source are their call's alone.
+    let keyed = || {
+        let mut batch = Batch::new().idempotency_key("k");
+        batch.push(&t(5)).unwrap();
+        publisher.send(batch)
+    };
+    let named = publisher.clone().source("other");
+    let (_, first, _, other) = tokio::try_join!(
+        publisher.publish_all([t(4)]),
+        keyed(),
+        publisher.publish_all([t(6)]),
+        named.publish_all([t(7)])
+    )
+    .unwrap();
+    let again = keyed().await.unwrap();
+    assert_eq!((again.first, again.duplicate, &*other.source), (first.first, true, "other"));
+    let mut rest = take(&mut subscription, 6).await;
+    rest.sort_unstable();
+    assert_eq!(rest, [1, 3, 4, 5, 6, 7]);
 }
 
 #[tokio::test(flavor = "multi_thread")]
