@@ -1,10 +1,13 @@
 //! An event with its envelope, and its form as a CloudEvent. What is written is always one line.
 
-use std::{borrow::Cow, io::Write};
+use std::borrow::Cow;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Effect, EventId, EventType, Incarnation, Mode, Position, Timestamp, json, record::Record, types::Scalar};
+use crate::{
+    Effect, EventId, EventType, Incarnation, Mode, Position, Timestamp, json, position::hex_digits, record::Record,
+    types::Scalar,
+};
 
 /// One event, borrowed from its record.
 #[derive(Clone, Copy, Debug)]
@@ -78,8 +81,11 @@ impl<'a> EventRef<'a> {
         json::write_string(self.source, out);
         out.extend_from_slice(br#","type":"#);
         json::write_string(self.event_type.name(), out);
-        write!(out, r#","time":"{}","incarnation":"{}","sequence":""#, self.time, self.position.incarnation)
-            .expect("writing to memory does not fail");
+        out.extend_from_slice(br#","time":""#);
+        self.time.write(out);
+        out.extend_from_slice(br#"","incarnation":""#);
+        out.extend_from_slice(&hex_digits(self.position.incarnation.0));
+        out.extend_from_slice(br#"","sequence":""#);
         let sequence = digits.format(self.position.sequence);
         out.resize(out.len() + 20 - sequence.len(), b'0');
         out.extend_from_slice(sequence.as_bytes());

@@ -90,7 +90,14 @@ pub(crate) fn text(json: &str) -> Option<Cow<'_, str>> {
 
 /// Appends `text` as a JSON string. `serde_json` and PostgreSQL escape the same characters in the same way.
 pub(crate) fn write_string(text: &str, out: &mut Vec<u8>) {
-    serde_json::to_writer(out, text).expect("writing to memory does not fail");
+    // Without an early exit, this test is made on many bytes at once.
+    if text.bytes().fold(false, |escapes, byte| escapes | (byte < b' ') | (byte == b'"') | (byte == b'\\')) {
+        return serde_json::to_writer(out, text).expect("writing to memory does not fail");
+    }
+    out.reserve(text.len() + 2);
+    out.push(b'"');
+    out.extend_from_slice(text.as_bytes());
+    out.push(b'"');
 }
 
 /// Appends `json` on one line. A line break in JSON can only be space between tokens.

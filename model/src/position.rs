@@ -104,14 +104,18 @@ impl EventId {
 
     /// The id's text, without allocating.
     pub(crate) fn to_ascii(self) -> [u8; 36] {
-        let mut text = [b'-'; 36];
-        let mut rest = self.0;
-        for place in (0..36).rev().filter(|place| !matches!(place, 8 | 13 | 18 | 23)) {
-            text[place] = b"0123456789abcdef"[(rest & 15) as usize];
-            rest >>= 4;
-        }
+        let (high, low, mut text) = (hex_digits((self.0 >> 64) as u64), hex_digits(self.0 as u64), [b'-'; 36]);
+        text[..8].copy_from_slice(&high[..8]);
+        text[9..13].copy_from_slice(&high[8..12]);
+        text[14..18].copy_from_slice(&high[12..]);
+        text[19..23].copy_from_slice(&low[..4]);
+        text[24..].copy_from_slice(&low[4..]);
         text
     }
+}
+
+pub(crate) fn hex_digits(number: u64) -> [u8; 16] {
+    std::array::from_fn(|place| b"0123456789abcdef"[(number >> (60 - 4 * place) & 15) as usize])
 }
 
 impl fmt::Display for EventId {

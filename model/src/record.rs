@@ -19,6 +19,7 @@ const RETRACT: u8 = 4;
 const RESET: u8 = 8;
 const SEQUENCE_AT: usize = 5;
 const APPENDED_AT: usize = 29;
+const LONGEST_HEADER_BYTES: usize = 61;
 
 /// One event, borrowed from the bytes that hold it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -73,18 +74,23 @@ impl<'a> Record<'a> {
     /// If the data has 4 GiB or more. Callers hold it to [`MAX_EVENT_BYTES`].
     pub fn encode(&self, out: &mut Vec<u8>) {
         let flag = |set: bool, flag: u8| if set { flag } else { 0 };
-        out.put_u32_le(u32::try_from(self.data.len()).expect("events are limited in size"));
         let effect = flag(self.effect == Effect::Retract, RETRACT) | flag(self.effect == Effect::Reset, RESET);
-        out.put_u8(effect | flag(self.fault, FAULT) | flag(self.txid.is_some(), HAS_TXID));
-        out.put_u64_le(self.sequence);
-        out.put_u64_le(self.version.0);
-        out.put_i64_le(self.time.as_micros());
-        out.put_i64_le(self.appended.as_micros());
-        out.put_u128_le(self.id.0);
+        let mut header = [0; LONGEST_HEADER_BYTES];
+        let mut rest = &mut header[..];
+        rest.put_u32_le(u32::try_from(self.data.len()).expect("events are limited in size"));
+        rest.put_u8(effect | flag(self.fault, FAULT) | flag(self.txid.is_some(), HAS_TXID));
+        rest.put_u64_le(self.sequence);
+        rest.put_u64_le(self.version.0);
+        rest.put_i64_le(self.time.as_micros());
+        rest.put_i64_le(self.appended.as_micros());
+        rest.put_u128_le(self.id.0);
         if let Some(txid) = self.txid {
-            out.put_u64_le(txid);
+            rest.put_u64_le(txid);
         }
-        out.put_slice(self.data);
+        let length = LONGEST_HEADER_BYTES - rest.len();
+        out.reserve(length + self.data.len());
+        out.extend_from_slice(&header[..length]);
+        out.extend_from_slice(self.data);
     }
 
     /// Reads the record at the start of `bytes`, and gives it with its encoded length.

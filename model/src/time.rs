@@ -6,6 +6,7 @@ use std::{
     time::{Duration, SystemTime},
 };
 
+use jiff::fmt::{StdFmtWrite, temporal::DateTimePrinter};
 use serde::{Deserialize, Serialize};
 
 use crate::serde_text::serde_as_text;
@@ -54,6 +55,15 @@ impl Timestamp {
         Duration::from_micros(u64::try_from(self.0.saturating_sub(earlier.0)).unwrap_or(0))
     }
 
+    /// Appends its text, without the cost of a formatter.
+    pub(crate) fn write(self, out: &mut Vec<u8>) {
+        self.printer().print_timestamp(&self.to_jiff(), out).expect("writing to memory does not fail");
+    }
+
+    fn printer(self) -> DateTimePrinter {
+        DateTimePrinter::new().precision(Some(if self.0 % 1000 == 0 { 3 } else { 6 }))
+    }
+
     fn to_jiff(self) -> jiff::Timestamp {
         let bound = if self.0 < 0 { jiff::Timestamp::MIN } else { jiff::Timestamp::MAX };
         jiff::Timestamp::from_microsecond(self.0).unwrap_or(bound)
@@ -62,8 +72,7 @@ impl Timestamp {
 
 impl fmt::Display for Timestamp {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let digits = if self.0 % 1000 == 0 { 3 } else { 6 };
-        write!(f, "{:.digits$}", self.to_jiff())
+        self.printer().print_timestamp(&self.to_jiff(), StdFmtWrite(f)).map_err(|_| fmt::Error)
     }
 }
 

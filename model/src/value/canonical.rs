@@ -109,6 +109,12 @@ impl Writer<'_> {
             (Scalar::Json | Scalar::Jsonb, Field::Text(text)) => self.scalar(Field::Json(well_formed(text)?)),
             (Scalar::Other, Field::Text(text)) => self.string(text),
             (_, Field::Text(text)) => self.typed(text),
+            // A string without escapes is canonical as it is.
+            (Scalar::Text | Scalar::Varchar(None), Field::Json(json))
+                if json.starts_with('"') && !json.contains('\\') =>
+            {
+                self.put(json)
+            }
             (_, Field::Json(json)) if json.starts_with('"') => self.typed(&unescape(json)?),
             // Some JSON writers know only floats, and give 3.0 or 1e3 for a whole number.
             (scalar, Field::Json(json)) if scalar.is_integer() && json.contains(['.', 'e', 'E']) => {
