@@ -176,9 +176,9 @@ COMMENT ON FUNCTION tidings._lock_holders(last_byte integer) IS 'Called by the a
 
 COMMENT ON FUNCTION tidings._lock_source() IS 'Called by the adapter';
 
-COMMENT ON FUNCTION tidings._next_tick(after bigint, known_digest bigint, patience interval, OUT digest bigint, OUT id bigint, OUT first bigint, OUT count bigint, OUT mark bigint) IS 'Called by the adapter';
+COMMENT ON FUNCTION tidings._next_tick(after bigint, known_digest bigint, patience interval, max_rows integer, max_bytes integer) IS 'Called by the adapter';
 
-COMMENT ON FUNCTION tidings._open_batch(tick_id bigint, skip bigint, max_bytes integer) IS 'Called by the adapter';
+COMMENT ON FUNCTION tidings._open_batch(tick_id bigint, skip bigint, max_bytes integer, runs int8range[]) IS 'Called by the adapter';
 
 COMMENT ON FUNCTION tidings._raise_epoch(known bigint) IS 'Called by the adapter';
 
@@ -731,7 +731,7 @@ CREATE FUNCTION tidings._narrow(rule tidings.rules, relation regclass, suffix te
     LANGUAGE plpgsql
     SET search_path TO 'pg_catalog', 'pg_temp'
 
-CREATE FUNCTION tidings._next_tick(after bigint, known_digest bigint, patience interval, OUT digest bigint, OUT id bigint, OUT first bigint, OUT count bigint, OUT mark bigint) RETURNS record
+CREATE FUNCTION tidings._next_tick(after bigint, known_digest bigint, patience interval, max_rows integer DEFAULT 0, max_bytes integer DEFAULT 0) RETURNS TABLE(xid xid8, serial bigint, at timestamp with time zone, version integer, bytes integer, data text, effect smallint, digest bigint, id bigint, first bigint, count bigint, mark bigint, transactions bigint[])
     LANGUAGE plpgsql SECURITY DEFINER
     SET search_path TO 'pg_catalog', 'pg_temp'
     SET enable_seqscan TO 'off'
@@ -747,7 +747,7 @@ CREATE FUNCTION tidings._object_name(rule tidings.rules, suffix text) RETURNS te
     LANGUAGE sql STABLE
     SET search_path TO 'pg_catalog', 'pg_temp'
 
-CREATE FUNCTION tidings._open_batch(tick_id bigint, skip bigint, max_bytes integer) RETURNS void
+CREATE FUNCTION tidings._open_batch(tick_id bigint, skip bigint, max_bytes integer, runs int8range[] DEFAULT NULL::int8range[]) RETURNS void
     LANGUAGE plpgsql SECURITY DEFINER
     SET search_path TO 'pg_catalog', 'pg_temp'
     SET enable_seqscan TO 'off'
@@ -1053,6 +1053,9 @@ CREATE FUNCTION tidings._type_literals(source text, attributes jsonb) RETURNS te
 CREATE FUNCTION tidings._type_settings(type oid) RETURNS text[]
     LANGUAGE plpgsql STABLE
     SET search_path TO 'pg_catalog', 'pg_temp'
+
+CREATE FUNCTION tidings._unsealed(previous tidings._ticks, span int8range, last_serial bigint) RETURNS SETOF tidings._ring
+    LANGUAGE sql STABLE
 
 CREATE FUNCTION tidings._unseen(snapshot pg_snapshot) RETURNS int8multirange
     LANGUAGE plpgsql IMMUTABLE STRICT
@@ -1825,11 +1828,11 @@ REVOKE ALL ON FUNCTION tidings._names_of(relations oid[]) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION tidings._narrow(rule tidings.rules, relation regclass, suffix text, INOUT body text, OUT parameters text) FROM PUBLIC;
 
-REVOKE ALL ON FUNCTION tidings._next_tick(after bigint, known_digest bigint, patience interval, OUT digest bigint, OUT id bigint, OUT first bigint, OUT count bigint, OUT mark bigint) FROM PUBLIC;
+REVOKE ALL ON FUNCTION tidings._next_tick(after bigint, known_digest bigint, patience interval, max_rows integer, max_bytes integer) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION tidings._object_name(rule tidings.rules, suffix text) FROM PUBLIC;
 
-REVOKE ALL ON FUNCTION tidings._open_batch(tick_id bigint, skip bigint, max_bytes integer) FROM PUBLIC;
+REVOKE ALL ON FUNCTION tidings._open_batch(tick_id bigint, skip bigint, max_bytes integer, runs int8range[]) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION tidings._owner(author integer, recorded name) FROM PUBLIC;
 
@@ -1954,6 +1957,8 @@ REVOKE ALL ON FUNCTION tidings._try_resolve(rule tidings.rules, relation regclas
 REVOKE ALL ON FUNCTION tidings._type_literals(source text, attributes jsonb) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION tidings._type_settings(type oid) FROM PUBLIC;
+
+REVOKE ALL ON FUNCTION tidings._unsealed(previous tidings._ticks, span int8range, last_serial bigint) FROM PUBLIC;
 
 REVOKE ALL ON FUNCTION tidings._unseen(snapshot pg_snapshot) FROM PUBLIC;
 

@@ -19,6 +19,7 @@ mod table;
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
+use tokio::runtime;
 
 use crate::{
     connection::BrokerArgs,
@@ -101,6 +102,14 @@ enum Command {
 }
 
 impl Command {
+    fn runtime(&self) -> runtime::Builder {
+        match self {
+            // Its work is one chain of messages, which would wait for a thread to wake at every link.
+            Self::Adapter(_) => runtime::Builder::new_current_thread(),
+            _ => runtime::Builder::new_multi_thread(),
+        }
+    }
+
     async fn run(self) -> Result<(), Failure> {
         match self {
             Self::Demo(args) => commands::demo::run(args).await,
@@ -139,7 +148,7 @@ fn main() -> ExitCode {
     let huge_pages = huge_pages::postpone();
     let cli = Cli::parse();
     cli.log.start();
-    let outcome = tokio::runtime::Runtime::new().map_err(Failure::from).and_then(|runtime| {
+    let outcome = cli.command.runtime().enable_all().build().map_err(Failure::from).and_then(|runtime| {
         #[cfg(target_os = "linux")]
         runtime.spawn(huge_pages);
         let outcome = runtime.block_on(cli.command.run());

@@ -4,7 +4,7 @@
 use std::{pin::pin, time::Duration};
 
 use bytes::Bytes;
-use futures_util::TryStreamExt;
+use futures_util::{StreamExt, TryStreamExt, stream};
 use tidings_client::claim::Claim;
 use tidings_model::{Mark, Position};
 use tokio::time::Instant;
@@ -13,7 +13,7 @@ use tokio_util::sync::CancellationToken;
 use crate::{
     Error,
     catalog::Catalog,
-    outbox::{Outbox, Place, Source, Tick},
+    outbox::{Batch, Found, Outbox, Place, Source, Tick},
     row::{IdSeed, OutboxRow},
 };
 
@@ -67,7 +67,7 @@ impl<'a> Drain<'a> {
         let mut known_digest = None;
         let mut cleaned_at = Instant::now();
         while !stop.is_cancelled() {
-            let (digest, tick) = self.next_tick(known_digest).await?;
+            let Found { digest, tick, batch } = self.next_tick(known_digest).await?;
             if known_digest.replace(digest) != Some(digest) {
                 if self.outbox.source().await?.name != self.source.name {
                     // Its types go with it.
@@ -77,7 +77,7 @@ impl<'a> Drain<'a> {
                 self.backfill_at = Some(Instant::now());
             }
             match tick {
-                Some(tick) => self.send(tick).await?,
+                Some(tick) => self.send(tick, batch).await?,
                 None => _ = self.record_acknowledgement().await?,
             }
             if cleaned_at.elapsed() >= CLEAN_INTERVAL {
@@ -92,7 +92,7 @@ impl<'a> Drain<'a> {
         self.record_acknowledgement().await.map(drop)
     }
 
-    async fn next_tick(&mut self, known_digest: Option<i64>) -> Result<(i64, Option<Tick>), Error> {
+    async fn next_tick(&mut self, known_digest: Option<i64>) -> Result<Found, Error> {
         let after = self.place.after_tick;
         if self.backfill_at.is_some_and(|due| due <= Instant::now()) {
             let pause = acknowledging(&mut self.claim, self.outbox.advance_backfills(after)).await?;
@@ -103,11 +103,15 @@ impl<'a> Drain<'a> {
         acknowledging(&mut self.claim, self.outbox.next_tick(after, known_digest, patience)).await
     }
 
-    async fn send(&mut self, tick: Tick) -> Result<(), Error> {
+    async fn send(&mut self, tick: Tick, batch: Batch) -> Result<(), Error> {
         let last = tick.first + tick.count - 1;
         let mut sequence = self.place.sequence;
         if sequence < last {
-            let mut rows = pin!(self.outbox.read(tick, sequence + 1 - tick.first).await?);
+            let skip = sequence + 1 - tick.first;
+            let mut rows = pin!(match batch {
+                Batch::Whole(rows) => stream::iter(rows.into_iter().skip(skip as usize).map(Ok)).left_stream(),
+                Batch::Unread(transactions) => self.outbox.read(tick, transactions, skip).await?.right_stream(),
+            });
             while let Some(row) = rows.try_next().await? {
                 let row = OutboxRow::new(&row)?;
                 sequence += 1;
@@ -121,6 +125,8 @@ impl<'a> Drain<'a> {
                 return Err(Error::Damaged(format!("tick {} sealed {} events, but has {found}", tick.id, tick.count)));
             }
             append(&mut self.claim, tick.mark, &mut self.piece).await?;
+            // It goes out before the next question wakes the server.
+            tokio::task::yield_now().await;
         }
         self.place = Place { sequence, mark: tick.mark, after_tick: tick.id };
         self.outbox.end_read().await

@@ -7,7 +7,7 @@ use tidings_model::{Incarnation, Mark, Position, Timestamp, record::MAX_EVENT_BY
 use tokio_postgres::{Row, SimpleQueryMessage, Statement, error::SqlState, types::Type};
 use tokio_util::sync::WaitForCancellationFutureOwned;
 
-use crate::{Error, database::Connection};
+use crate::{Error, database::Connection, row};
 
 /// Settings that the drain's correctness or liveness rests on, whatever the defaults of the database and the role.
 /// The keepalives and the one timeout let the server end the session of an adapter that has vanished or is frozen.
@@ -26,6 +26,10 @@ const SESSION: &str = "
 
 /// The server gathers a page before it sends it, so this bounds its memory and the wait for the first row.
 const PAGE_ROWS: u64 = 4096;
+
+/// A new batch of up to so many rows, each of up to so many bytes, comes with its tick.
+const SMALL_ROWS: u32 = 256;
+const SMALL_ROW_BYTES: u32 = 16 << 10;
 
 /// Live events wait while a chunk of a backfill is read, so one that takes longer than this fails its backfill.
 const CHUNK_WITHIN: Duration = Duration::from_mins(1);
@@ -59,6 +63,22 @@ pub(crate) struct Tick {
     pub mark: Mark,
 }
 
+/// What a wait for the next tick found.
+pub(crate) struct Found {
+    /// Of the catalog.
+    pub digest: i64,
+    pub tick: Option<Tick>,
+    pub batch: Batch,
+}
+
+/// What came with a tick of its batch.
+pub(crate) enum Batch {
+    /// All its rows, in order.
+    Whole(Vec<Row>),
+    /// It must be read. These are the ids of its transactions in their order, if they are known.
+    Unread(Option<Vec<i64>>),
+}
+
 /// A point between two events that the kept ticks reach.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) struct Place {
@@ -84,8 +104,12 @@ impl Outbox {
     pub(crate) async fn open(connection: Arc<Connection>) -> Result<Self, Error> {
         let client = &connection.client;
         client.batch_execute(SESSION).await?;
-        let next_tick = client.prepare("SELECT * FROM tidings._next_tick($1, $2, make_interval(secs => $3))").await?;
-        let open_batch = client.prepare(&format!("SELECT tidings._open_batch($1, $2, {MAX_EVENT_BYTES})")).await?;
+        let next_tick = format!(
+            "SELECT * FROM tidings._next_tick($1, $2, make_interval(secs => $3), {SMALL_ROWS}, {SMALL_ROW_BYTES})"
+        );
+        let next_tick = client.prepare(&next_tick).await?;
+        let open_batch = format!("SELECT tidings._open_batch($1, $2, {MAX_EVENT_BYTES}, $3::text::int8range[])");
+        let open_batch = client.prepare(&open_batch).await?;
         Ok(Self { connection, next_tick, open_batch, reading: false })
     }
 
@@ -161,24 +185,29 @@ impl Outbox {
         rows.iter().map(version).collect()
     }
 
-    /// The catalog's digest, and the tick after tick `after`. There is no tick if nothing committed within `patience`.
-    /// The wait ends early when the digest is not `known_digest`.
+    /// The tick after tick `after`. There is none if nothing committed within `patience`. The wait ends early when the
+    /// digest is not `known_digest`.
     pub(crate) async fn next_tick(
         &self,
         after: i64,
         known_digest: Option<i64>,
         patience: Duration,
-    ) -> Result<(i64, Option<Tick>), Error> {
-        let row = self
-            .connection
-            .client
-            .query_one(&self.next_tick, &[&after, &known_digest, &patience.as_secs_f64()])
-            .await?;
+    ) -> Result<Found, Error> {
+        // Rows arrive before the tick's commit. None may be used until that is on disk, which `query` waits for.
+        let client = &self.connection.client;
+        let mut rows = client.query(&self.next_tick, &[&after, &known_digest, &patience.as_secs_f64()]).await?;
+        let row = &rows.pop().ok_or_else(|| Error::Damaged("the wait for a tick gave no row".into()))?;
         let tick = |id| -> Result<Tick, Error> {
-            let (first, count) = (unsigned(&row, "first")?, unsigned(&row, "count")?);
-            Ok(Tick { id, first, count, mark: Mark(unsigned(&row, "mark")?) })
+            let (first, count) = (unsigned(row, "first")?, unsigned(row, "count")?);
+            Ok(Tick { id, first, count, mark: Mark(unsigned(row, "mark")?) })
         };
-        Ok((row.try_get("digest")?, row.try_get::<_, Option<i64>>("id")?.map(tick).transpose()?))
+        let (digest, tick) = (row.try_get("digest")?, row.try_get::<_, Option<i64>>("id")?.map(tick).transpose()?);
+        let is_whole = tick.is_some_and(|tick| tick.count == rows.len() as u64);
+        let batch = match if is_whole { row::in_order(rows)? } else { None } {
+            Some(rows) => Batch::Whole(rows),
+            None => Batch::Unread(row.try_get("transactions")?),
+        };
+        Ok(Found { digest, tick, batch })
     }
 
     /// Seals one chunk of a backfill in the tick after tick `after`. Gives how long to leave it before the next, or
@@ -204,6 +233,7 @@ impl Outbox {
     pub(crate) async fn read(
         &mut self,
         tick: Tick,
+        transactions: Option<Vec<i64>>,
         skip: u64,
     ) -> Result<impl Stream<Item = Result<Row, Error>>, Error> {
         self.reading = true;
@@ -212,11 +242,11 @@ impl Outbox {
             let statement = format!("FETCH {PAGE_ROWS} FROM tidings_batch");
             client.query_typed_raw(&statement, std::iter::empty::<(i64, Type)>()).await
         };
-        let skipped = signed(skip);
+        let (skipped, runs) = (signed(skip), transactions.as_deref().map(runs));
         // One flight: the driver sends requests in the order in which they are first polled.
         let (_, _, first_page) = future::try_join3(
             client.batch_execute("BEGIN"),
-            client.execute(&self.open_batch, &[&tick.id, &skipped]),
+            client.execute(&self.open_batch, &[&tick.id, &skipped, &runs]),
             fetch(),
         )
         .await?;
@@ -253,6 +283,13 @@ impl Outbox {
         let arguments: Vec<_> = arguments.iter().map(|argument| (argument as _, Type::INT8)).collect();
         self.connection.client.query_typed_one(sql, &arguments).await
     }
+}
+
+/// The text of an array of ranges, with one for each run of consecutive ids.
+fn runs(ids: &[i64]) -> String {
+    let ranges =
+        ids.chunk_by(|id, next| id + 1 == *next).map(|run| format!(r#""[{},{}]""#, run[0], run[run.len() - 1]));
+    format!("{{{}}}", ranges.collect::<Vec<_>>().join(","))
 }
 
 fn is_locked(error: &tokio_postgres::Error) -> bool {

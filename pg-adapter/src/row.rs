@@ -1,6 +1,8 @@
 //! Turns an outbox row into a record. The record depends on nothing but the row and the source's name, so it is the
 //! same whenever the row is sent again.
 
+use std::collections::BTreeMap;
+
 use sha2::{Digest, Sha256};
 use tidings_model::{
     EventId, Timestamp,
@@ -90,6 +92,20 @@ impl<'a> OutboxRow<'a> {
         input[32..].copy_from_slice(&self.time.as_micros().to_be_bytes());
         EventId(u128::from_be_bytes(half_digest(&input)))
     }
+}
+
+/// The rows of a whole batch in the order that `_open_batch` gives them, on which their numbers rest: transactions by
+/// their last serial, and each one's rows by theirs. None if the data of any was left in the table.
+pub(crate) fn in_order(rows: Vec<Row>) -> Result<Option<Vec<Row>>, Error> {
+    let (mut last_serials, mut placed) = (BTreeMap::new(), Vec::with_capacity(rows.len()));
+    for row in rows {
+        let OutboxRow { xid, serial, data: Some(_), .. } = OutboxRow::new(&row)? else { return Ok(None) };
+        let last = last_serials.entry(xid).or_insert(serial);
+        *last = serial.max(*last);
+        placed.push((xid, serial, row));
+    }
+    placed.sort_unstable_by_key(|(xid, serial, _)| (last_serials[xid], *serial));
+    Ok(Some(placed.into_iter().map(|(.., row)| row).collect()))
 }
 
 fn half_digest(bytes: &[u8]) -> [u8; 16] {

@@ -9,7 +9,7 @@ SELECT * FROM (
     UNION ALL SELECT xid, serial, at, version, effect, data FROM tidings._outbox_2
 ) AS ring
 WHERE (SELECT NOT pg_catalog.row_security_active('tidings._outbox_0'::regclass)
-    OR pg_catalog.has_function_privilege('tidings._open_batch(bigint, bigint, int)', 'EXECUTE'));
+    OR pg_catalog.has_function_privilege('tidings._open_batch(bigint, bigint, int, int8range[])', 'EXECUTE'));
 
 -- The last serial that came with a dump: restoring one refreshes this view, and nothing else does.
 CREATE MATERIALIZED VIEW tidings._restored AS SELECT coalesce(pg_catalog.max(serial), 0) AS serial FROM tidings._ring;

@@ -3,10 +3,15 @@
 --
 -- Transactions come in the order of their last serial, and each one's rows in the order of theirs. A transaction that
 -- changes a row after another has committed its change takes a later serial than all of the other's, so each row's
--- changes stay in order. Only the transactions are sorted; their rows stream from the index.
+-- changes stay in order. Only the transactions are sorted; their rows stream from the index. The adapter puts the rows
+-- that come with _next_tick in this same order.
+--
+-- Finding the transactions takes a pass over the batch, unless the caller has them from _next_tick. It then gives their
+-- ids in that order as `runs`, where each range stands for all the ids in it, rising.
 --
 -- Locks: ACCESS SHARE on the ring, until the caller's transaction ends.
-CREATE OR REPLACE FUNCTION tidings._open_batch(tick_id bigint, skip bigint, max_bytes int) RETURNS void
+CREATE OR REPLACE FUNCTION tidings._open_batch(tick_id bigint, skip bigint, max_bytes int, runs int8range[] DEFAULT NULL)
+RETURNS void
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp
 SET enable_seqscan = off SET enable_bitmapscan = off SET enable_sort = off SET enable_hashagg = off
 SET enable_memoize = off SET jit = off SET max_parallel_workers_per_gather = 0
@@ -31,11 +36,15 @@ BEGIN
                 WHEN is_utf8 THEN r.data
                 ELSE tidings._sendable(r.data) END AS data,
            r.effect
-    FROM (SELECT * FROM tidings._transactions(previous, xids, tick.last_serial) AS t ORDER BY t.last_serial) AS t
+    FROM (
+        SELECT unnest(runs)
+        UNION ALL
+        (SELECT int8range(t.xid::text::bigint, t.xid::text::bigint, '[]')
+         FROM tidings._transactions(previous, xids, tick.last_serial) AS t
+         WHERE runs IS NULL ORDER BY t.last_serial)
+    ) AS t (run)
     CROSS JOIN LATERAL (
-        SELECT * FROM tidings._ring AS r
-        WHERE r.xid = t.xid AND r.serial BETWEEN t.first_serial AND t.last_serial
-        ORDER BY r.serial
+        SELECT * FROM tidings._unsealed(previous, t.run, tick.last_serial) AS r ORDER BY r.xid, r.serial
     ) AS r
     OFFSET skip;
 END

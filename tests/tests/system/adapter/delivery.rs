@@ -43,6 +43,31 @@ async fn a_batch_keeps_transactions_together_and_a_rows_changes_in_order() {
     assert_eq!(seen, [(2, "younger"), (1, "older"), (2, "older")]);
 }
 
+/// A new batch comes with its tick if it is small, and else by the tick's list of transactions. An old one has neither.
+#[tokio::test]
+async fn a_batch_has_the_same_order_however_it_is_read() {
+    for (rounds, note_bytes) in [(1, 1), (1, 20_000), (100, 1)] {
+        let database = watched().await;
+        let mut writers = Vec::new();
+        for writer in 0..6 {
+            writers.push(database.connect().await);
+            rows(&writers[writer], &format!("BEGIN; INSERT INTO t VALUES ({writer})")).await;
+        }
+        let mut expected = Vec::new();
+        for writer in [4, 1, 2, 3, 0, 5] {
+            let ids = 1000 * (writer + 1)..1000 * (writer + 1) + rounds;
+            let (first, last) = (ids.start, ids.end - 1);
+            let insert = format!("INSERT INTO t SELECT generate_series({first}, {last}), repeat('x', {note_bytes})");
+            rows(&writers[writer as usize], &format!("{insert}; COMMIT")).await;
+            expected.extend([writer].into_iter().chain(ids));
+        }
+        for broker in [Broker::start(), Broker::start()] {
+            let _adapter = Adapter::start(&database, &broker);
+            assert_eq!(ids(&mut subscribe(&broker, "t").await, expected.len()).await, expected, "{rounds}");
+        }
+    }
+}
+
 #[tokio::test]
 async fn an_event_names_its_source_transaction_and_time() {
     let (database, broker) = (watched().await, Broker::start());
