@@ -5,7 +5,7 @@
 
 use std::fmt;
 use std::fs::File;
-use std::io::{BufRead, BufReader, Seek};
+use std::io::{self, BufRead, BufReader, Read, Seek};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
@@ -20,6 +20,8 @@ use crate::samples::{Samples, interleave};
 use crate::server;
 
 const SMALL_TRANSACTION_ROWS: u32 = 10;
+/// More than either contender prints for a row.
+const LINE_BYTES: u64 = 400;
 
 const TABLE: &str = "CREATE TABLE orders (id bigint PRIMARY KEY, customer int, status text, total numeric(12, 2))";
 
@@ -90,6 +92,15 @@ impl Backlog {
         server::checkpoint(database).await
     }
 
+    /// A file whose pages exist already. In a virtual machine, the first touch of a page can cost more than filling it.
+    fn output(self) -> Result<File> {
+        let mut file = tempfile::tempfile()?;
+        io::copy(&mut io::repeat(0).take(LINE_BYTES * u64::from(self.rows)), &mut file)?;
+        file.sync_all()?;
+        file.rewind()?;
+        Ok(file)
+    }
+
     /// Requires every row, once and in order. `matches` compares one line with the values of one row.
     fn check(self, mut lines: impl Iterator<Item = String>, matches: impl Fn(&str, [String; 4]) -> bool) -> Result<()> {
         for n in 1..=self.rows {
@@ -109,7 +120,7 @@ async fn through_tidings(backlog: Backlog) -> Result<Duration> {
     backlog.commit(&database).await?;
 
     let broker = Broker::start();
-    let output = tempfile::tempfile()?;
+    let output = backlog.output()?;
     let subscribe = ["subscribe", "orders", "--wait", "--from", "start", "--count", &backlog.rows.to_string()];
     let mut subscriber = broker.tidings(&subscribe).stdout_to(output.try_clone()?).spawn();
     let start = Instant::now();
@@ -133,7 +144,7 @@ async fn through_recvlogical(backlog: Backlog) -> Result<Duration> {
     backlog.commit(&database).await?;
     let end = database.rows("SELECT pg_current_wal_flush_lsn()").await.concat();
 
-    let output = tempfile::tempfile()?;
+    let output = backlog.output()?;
     let options = ["--start", "--no-loop", "--file=-", "--fsync-interval=0", "--endpos", &end];
     let start = Instant::now();
     let mut reader = recvlogical().args(&slot).args(&options).stdout_to(output.try_clone()?).spawn();
@@ -171,8 +182,10 @@ fn is_change_of(line: &str, [id, customer, status, total]: [String; 4]) -> bool 
 
 /// A line that cannot be read ends the iterator, which the check then reports as missing rows.
 fn lines(mut file: File) -> Result<impl Iterator<Item = String>> {
+    // The process that wrote it shared this offset.
+    let written = file.stream_position()?;
     file.rewind()?;
-    Ok(BufReader::new(file).lines().map_while(Result::ok))
+    Ok(BufReader::new(file.take(written)).lines().map_while(Result::ok))
 }
 
 #[cfg(test)]

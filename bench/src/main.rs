@@ -2,6 +2,7 @@
 //!
 //! No figure is printed unless what arrived equals what was committed.
 
+mod bare;
 mod chart;
 mod connections;
 mod documents;
@@ -17,6 +18,7 @@ mod network;
 mod notes;
 mod orders;
 mod queues;
+mod quotes;
 mod rebinding;
 mod replay;
 mod report;
@@ -59,8 +61,11 @@ struct Options {
     #[arg(long, value_name = "N", default_value_t = 10_000, value_parser = value_parser!(u32).range(1..=1_000_000))]
     connections: u32,
     /// Events a second that are published to those connections
-    #[arg(long, value_name = "N", default_value_t = 10_000, value_parser = value_parser!(u32).range(100..=1_000_000))]
-    event_rate: u32,
+    #[arg(long, value_name = "N,...", default_value = "2000,10000", value_delimiter = ',', value_parser = value_parser!(u32).range(100..=1_000_000))]
+    event_rate: Vec<u32>,
+    /// Be the process that sends this load to bare sockets
+    #[arg(long, hide = true)]
+    send_bare: Option<String>,
     #[command(flatten)]
     growth: growth::Sizes,
     /// Size of the larger log with which a broker restarts; the smaller is a hundredth of it
@@ -110,7 +115,7 @@ enum Benchmark {
     Latency,
     /// Publisher to subscriber, against NATS JetStream and core NATS
     Throughput,
-    /// The delay and the memory of many connections with distinct filters
+    /// The delay and the memory of many connections with distinct filters, against bare sockets
     Connections,
     /// Memory, processor time and WAL while nothing happens, and the first event afterwards, against LISTEN/NOTIFY
     Idle,
@@ -141,6 +146,9 @@ enum Benchmark {
 #[tokio::main]
 async fn main() -> Result<()> {
     let options = Options::parse();
+    if let Some(load) = &options.send_bare {
+        return bare::send(load);
+    }
     println!("{}", report::setting().await?);
     let mut headlines = Vec::new();
     for benchmark in if options.benchmarks.is_empty() { Benchmark::value_variants() } else { &options.benchmarks } {
@@ -164,7 +172,11 @@ impl Options {
             Benchmark::Latency => latency::measure(runs, seconds(5)).await?,
             Benchmark::Throughput => throughput::measure(runs, self.throughput_events).await?,
             Benchmark::Connections => {
-                connections::measure(runs, seconds(10), self.connections, self.event_rate).await?.into()
+                let mut tables = Vec::new();
+                for rate in &self.event_rate {
+                    tables.push(connections::measure(runs, seconds(10), self.connections, *rate).await?);
+                }
+                tables.join("\n").into()
             }
             Benchmark::Idle => idle::measure(runs, seconds(60)).await?.into(),
             Benchmark::Growth => growth::measure(runs, self.growth).await?.into(),

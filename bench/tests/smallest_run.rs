@@ -34,8 +34,8 @@ fn throughput_compares_two_ways_of_publishing_with_two_peers_and_charts_them() {
 }
 
 #[test]
-fn connections_compares_three_protocols() {
-    assert_eq!(compared(&["connections", "--connections=200", "--event-rate=300", "--seconds=1"]).len(), 6);
+fn connections_compares_three_protocols_with_bare_sockets() {
+    assert_eq!(compared(&["connections", "--connections=200", "--event-rate=300", "--seconds=1"]).len(), 4);
 }
 
 #[test]
