@@ -11,7 +11,7 @@ use std::{
 
 use bytes::Bytes;
 use tidings_model::{
-    EventType, Explanation, Incarnation, NetworkInfo, SourceInfo, TypeInfo,
+    EventType, Explanation, Incarnation, NetworkInfo, RefusalCode, SourceInfo, TypeInfo,
     wire::{self, Frame, IdempotencyKey, Request, Response},
 };
 use tokio::{sync::Mutex, time::Instant};
@@ -157,6 +157,7 @@ impl Client {
         let mut deadline = None;
         let mut sent = first.is_some();
         loop {
+            let is_repeated_publish = sent && first.is_none() && matches!(request, Request::Publish { .. });
             let answer = async {
                 if let Some(mut first) = first.take() {
                     return first.next().await;
@@ -180,6 +181,10 @@ impl Client {
                     }
                     backoff.pause().await;
                 }
+                // Without the right to publish, it cannot learn what became of the earlier try.
+                Err(Error::Refused(refusal)) if is_repeated_publish && refusal.code == RefusalCode::Forbidden => {
+                    return Err(Error::Unavailable(refusal));
+                }
                 answer => return answer,
             }
         }
@@ -190,8 +195,12 @@ impl Client {
         let mut shared = self.0.connection.lock().await;
         match shared.as_ref().filter(|connection| !connection.is_closed()) {
             Some(connection) => Ok(connection.clone()),
-            // Unboxed, every request would keep room for the state of a handshake.
-            None => Ok(shared.insert(Box::pin(self.0.brokers.dial(wire::PING_INTERVAL)).await?).clone()),
+            None => {
+                // Unboxed, every request would keep room for the state of a handshake.
+                let connection = shared.insert(Box::pin(self.0.brokers.dial(wire::PING_INTERVAL)).await?);
+                self.0.unsent.send_beside(connection);
+                Ok(connection.clone())
+            }
         }
     }
 

@@ -14,6 +14,7 @@ use tidings_model::{
 };
 use tokio::{
     io::{AsyncReadExt, AsyncWriteExt, BufWriter, ReadHalf, WriteHalf},
+    runtime::Handle,
     sync::mpsc,
     time::timeout,
 };
@@ -33,6 +34,8 @@ pub(crate) struct Pulse {
 pub(crate) struct Connection {
     outgoing: mpsc::UnboundedSender<Frame<Request>>,
     routes: Arc<Mutex<Routes>>,
+    /// Where its task runs.
+    pub(crate) runtime: Handle,
 }
 
 /// A request that has been sent, and its responses.
@@ -43,6 +46,7 @@ pub(crate) struct Exchange {
     incoming: mpsc::UnboundedReceiver<Box<Frame<Response>>>,
     /// The broker is told when it is dropped.
     lasting: bool,
+    is_publish: bool,
 }
 
 #[derive(Default)]
@@ -78,11 +82,11 @@ impl Connection {
             let mut routes = shared.lock();
             (routes.closed, routes.open) = (true, HashMap::new());
         });
-        Self { outgoing, routes }
+        Self { outgoing, routes, runtime: Handle::current() }
     }
 
     pub(crate) fn is_closed(&self) -> bool {
-        self.routes.lock().closed
+        self.routes.lock().closed || self.outgoing.is_closed()
     }
 
     /// Waits until the connection has ended.
@@ -100,13 +104,14 @@ impl Connection {
                 | Request::Demand { .. }
                 | Request::Durable { command: Command::Pull { .. }, .. }
         );
+        let is_publish = matches!(request, Request::Publish { .. });
         let mut routes = self.routes.lock();
         routes.last_id += 1;
         let id = routes.last_id;
         if !routes.closed && self.outgoing.send(Frame { id, message: request, payload }).is_ok() {
             routes.open.insert(id, route);
         }
-        Exchange { id, connection: self.clone(), incoming, lasting }
+        Exchange { id, connection: self.clone(), incoming, lasting, is_publish }
     }
 
     /// Sends a request and waits for its one response.
@@ -119,6 +124,8 @@ impl Exchange {
     /// The next response. Cancelling the wait loses nothing.
     pub(crate) async fn next(&mut self) -> Result<Frame<Response>, Error> {
         match self.incoming.recv().await.map(|frame| *frame) {
+            // The reason for closing the connection does not say whether a publish was stored.
+            Some(Frame { id: 0, .. }) if self.is_publish => Err(Error::Disconnected),
             Some(Frame { message: Response::Refused(refusal), .. }) => Err(refusal.into()),
             Some(frame) => Ok(frame),
             None => Err(Error::Disconnected),

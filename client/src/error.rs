@@ -39,7 +39,7 @@ pub enum Error {
     #[error("the connection to the broker was lost")]
     Disconnected,
     /// The broker could not serve the request for as long as it was tried, as when the home of its source is down, or
-    /// refused the connection for a further try. An earlier try may or may not have been carried out.
+    /// refused the connection or the right for a further try. An earlier try may or may not have been carried out.
     #[error("{0}")]
     Unavailable(Refusal),
     /// The broker said something that this client does not understand.

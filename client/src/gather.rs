@@ -11,9 +11,12 @@ use tidings_model::{
     Receipt, SourceName,
     wire::{IdempotencyKey, Request, Response},
 };
-use tokio::sync::oneshot;
+use tokio::{runtime::Handle, sync::oneshot};
 
-use crate::{Client, Error, connection::Exchange};
+use crate::{
+    Client, Error,
+    connection::{Connection, Exchange},
+};
 
 /// The most that publishes may have together. A broker checks this much without a change of thread.
 const GATHERED_BYTES: usize = 32 << 10;
@@ -28,7 +31,11 @@ pub(crate) struct Topic {
 /// The publishes of a client that have not been sent yet, in the order of their calls. While there are any, a task is
 /// on its way to send them.
 #[derive(Default)]
-pub(crate) struct Unsent(Mutex<Vec<Parcel>>);
+pub(crate) struct Unsent {
+    parcels: Mutex<Vec<Parcel>>,
+    /// That task runs where this does, since the first caller's runtime may stand still once it has its own answer.
+    connection: Mutex<Option<Connection>>,
+}
 
 /// The publishes of one request.
 struct Parcel {
@@ -51,6 +58,17 @@ struct Duty {
     is_done: bool,
 }
 
+impl Unsent {
+    pub(crate) fn send_beside(&self, connection: &Connection) {
+        *self.connection.lock() = Some(connection.clone());
+    }
+
+    fn runtime(&self) -> Handle {
+        let connection = self.connection.lock();
+        connection.as_ref().filter(|one| !one.is_closed()).map_or_else(Handle::current, |open| open.runtime.clone())
+    }
+}
+
 impl Topic {
     pub(crate) fn source_name(&self) -> Result<Option<SourceName>, Error> {
         Ok(self.source.as_deref().map(str::parse).transpose()?)
@@ -70,7 +88,7 @@ pub(crate) async fn publish(
 ) -> Result<Receipt, Error> {
     let (answer, answered) = oneshot::channel();
     let is_first = {
-        let mut parcels = client.unsent().0.lock();
+        let mut parcels = client.unsent().parcels.lock();
         let is_first = parcels.is_empty();
         match parcels.last_mut().filter(|last| key.is_none() && last.has_room(topic, records.len())) {
             Some(last) => {
@@ -86,7 +104,7 @@ pub(crate) async fn publish(
         is_first
     };
     if is_first {
-        tokio::spawn(Duty { client: client.clone(), is_done: false }.run());
+        client.unsent().runtime().spawn(Duty { client: client.clone(), is_done: false }.run());
     }
     // Thousands may be answered together. Held to Tokio's budget, a task that awaits them would poll all for each hundred.
     tokio::task::unconstrained(answered).await.unwrap_or(Err(Error::Disconnected))
@@ -100,7 +118,7 @@ impl Duty {
         let connection = client.connection().await.ok();
         let mut deliveries = Vec::new();
         // The lock is held until all are queued, so that later publishes cannot overtake them.
-        for Parcel { topic, key, records, calls } in client.unsent().0.lock().drain(..) {
+        for Parcel { topic, key, records, calls } in client.unsent().parcels.lock().drain(..) {
             if calls.iter().all(|call| call.answer.is_closed()) {
                 continue;
             }
@@ -118,7 +136,7 @@ impl Duty {
 impl Drop for Duty {
     fn drop(&mut self) {
         if !self.is_done {
-            self.client.unsent().0.lock().clear();
+            self.client.unsent().parcels.lock().clear();
         }
     }
 }

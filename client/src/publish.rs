@@ -18,7 +18,7 @@ use crate::{
 /// Publishes events of one type. See [`Client::publisher`].
 ///
 /// Calls that are awaited one after another are stored in that order. Concurrent calls share requests and the
-/// broker's syncs, in no particular order. A call that is dropped may still be stored. While the broker or the source's home is away a call tries for 30 seconds,
+/// broker's syncs, in no particular order. A call that is dropped may still be stored, even after later ones. While the broker or the source's home is away a call tries for 30 seconds,
 /// then fails with [`Error::Disconnected`] or [`Error::Unavailable`]; to try again after that without storing twice, use
 /// [`Batch::idempotency_key`].
 ///

@@ -1,6 +1,9 @@
 //! Streams end when their token expires, and when its roles lose anything.
 
-use std::thread;
+use std::{thread, time::Duration};
+
+use futures_util::future::try_join_all;
+use tidings_client::{Client, Options};
 
 use super::*;
 
@@ -65,6 +68,31 @@ fn streams_outlast_a_wider_role_and_end_with_a_narrower_one() {
     every_stream_ends(&shop, &token, "narrowed or removed", || {
         shop.administer("DELETE", "/v1/roles/customer", json!({}))
     });
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn publishes_are_stored_once_while_their_role_loses_something_else() {
+    let shop = Shop::open();
+    let narrow = json!({"publish": [{"type": "Order", "source": "till"}]});
+    let wide = json!({"publish": narrow["publish"], "subscribe": [{"type": "Order"}]});
+    shop.role("till", wide.clone());
+    let client = Client::connect_with([shop.broker.url()], Options::new().token(shop.token("till"))).await.unwrap();
+    let (publisher, (stop, stopped)) = (client.publisher("Order").source("till"), tokio::sync::watch::channel(false));
+    let publishing = tokio::spawn(async move {
+        let mut sent = 0;
+        while !*stopped.borrow() {
+            let receipts = (0..2000).map(|id| publisher.publish_all([order(id, "ann", 1)]));
+            let last = try_join_all(receipts).await.unwrap().iter().map(|receipt| receipt.first).max();
+            sent += 2000;
+            assert_eq!(last, Some(sent));
+        }
+    });
+    for role in [&narrow, &wide].repeat(20) {
+        tokio::time::sleep(Duration::from_millis(20)).await;
+        tokio::task::block_in_place(|| shop.role("till", role.clone()));
+    }
+    stop.send_replace(true);
+    publishing.await.unwrap();
 }
 
 #[test]

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use futures_util::{
-    StreamExt, TryStreamExt,
+    FutureExt, StreamExt, TryStreamExt,
     future::{join_all, try_join_all},
 };
 use serde::{Deserialize, Serialize};
@@ -116,6 +116,21 @@ async fn concurrent_publishes_share_requests_and_each_has_its_own_answer() {
     let mut rest = take(&mut subscription, 6).await;
     rest.sort_unstable();
     assert_eq!(rest, [1, 3, 4, 5, 6, 7]);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_publish_does_not_wait_for_another_callers_runtime() {
+    let broker = broker();
+    let publisher = Client::connect(&broker.url()).await.unwrap().publisher("T");
+    let still = tokio::runtime::Builder::new_current_thread().build().unwrap();
+    let mut first = Box::pin(publisher.publish_all([t(1)]));
+    let early = {
+        let _inside = still.enter();
+        (&mut first).now_or_never()
+    };
+    assert_eq!(in_time("the second is stored", publisher.publish_all([t(2)])).await.unwrap().first, 2);
+    assert!(early.is_some() || first.await.is_ok());
+    still.shutdown_background();
 }
 
 #[tokio::test(flavor = "multi_thread")]
