@@ -1,5 +1,6 @@
 -- Makes the advertisement of a type agree with notification_types, and returns its version, or NULL if there is no such
--- type. It only copies a checked row, so any author may call it.
+-- type. It only copies a checked row, so any author may call it. A change takes the store's lock, by which the
+-- adapter learns of it.
 CREATE OR REPLACE FUNCTION tidings._advertise(type_name text) RETURNS int
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
@@ -9,6 +10,7 @@ BEGIN
     SELECT * INTO declared FROM tidings.notification_types WHERE name = type_name;
     IF NOT FOUND THEN
         DELETE FROM tidings._advertisements WHERE type = type_name;
+        PERFORM tidings._lock_store() WHERE FOUND;
         RETURN NULL;
     END IF;
 
@@ -28,6 +30,7 @@ BEGIN
 
     IF NOT EXISTS (SELECT FROM tidings._advertisements
                    WHERE version = version_id AND publishes IS NOT DISTINCT FROM declared.publishes) THEN
+        PERFORM tidings._lock_store();
         INSERT INTO tidings._advertisements VALUES (type_name, version_id, declared.publishes)
         ON CONFLICT (type) DO UPDATE SET version = excluded.version, publishes = excluded.publishes;
     END IF;
