@@ -1,11 +1,11 @@
-//! The least that a delivery to many connections can cost here: a process that knows every event and its matches
+//! What the sockets alone cost when each delivery is a write: a process that knows every event and its matches
 //! beforehand, stores nothing, and only writes to the sockets.
 
 use std::io::{Read, Write};
 use std::net::{SocketAddr, TcpListener};
 use std::process::Stdio;
 use std::thread;
-use std::time::Instant;
+use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
 
 use anyhow::{Context, Result, anyhow};
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
@@ -45,10 +45,10 @@ impl Sender {
         Ok(BufReader::with_capacity(16 * MESSAGE_BYTES, socket))
     }
 
-    /// Has the load sent from that instant on. The signal is one more connection.
+    /// Has the load sent from that instant on. One more connection tells it the time of day then.
     pub async fn begin(&self, began: Instant) -> Result<()> {
-        tokio::time::sleep_until(began.into()).await;
-        Ok(TcpStream::connect(self.address).await.map(drop)?)
+        let time = SystemTime::now().duration_since(UNIX_EPOCH)? + (began - Instant::now());
+        Ok(TcpStream::connect(self.address).await?.write_u64_le(time.as_micros().try_into()?).await?)
     }
 }
 
@@ -80,13 +80,15 @@ pub fn send(load: &str) -> Result<()> {
         sockets.push((u64::from_le_bytes(number), socket));
     }
     sockets.sort_by_key(|(number, _)| *number);
-    listener.accept()?;
+    let mut micros = [0; 8];
+    listener.accept()?.0.read_exact(&mut micros)?;
+    let wait = (UNIX_EPOCH + Duration::from_micros(u64::from_le_bytes(micros))).duration_since(SystemTime::now());
 
-    let (began, sockets) = (Instant::now(), &sockets);
+    let (began, sockets) = (Instant::now() + wait.unwrap_or_default(), &sockets);
     let share = move |thread: usize| -> Result<()> {
         let mut message = [0; MESSAGE_BYTES];
         for id in 0..load.events {
-            thread::sleep(load.due(id).saturating_sub(began.elapsed()));
+            thread::sleep(began + load.due(id) - Instant::now());
             message[..8].copy_from_slice(&id.to_le_bytes());
             for connection in load.matches(id).filter(|connection| connection % THREADS == thread) {
                 (&sockets[connection].1).write_all(&message)?;
