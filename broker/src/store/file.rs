@@ -91,6 +91,11 @@ impl Tally {
 
 fn open_checked(path: &Path, health: &Health) -> io::Result<Database> {
     let file = File::options().read(true).write(true).open(path)?;
+    // A power cut while the file grows or shrinks can leave it any length between, and `redb` takes only whole pages.
+    let length = file.metadata()?.len();
+    if !length.is_multiple_of(PAGE_BYTES as u64) {
+        file.set_len(length.next_multiple_of(PAGE_BYTES as u64))?;
+    }
     let file = CheckedFile { file, checksums: Mutex::default(), health: health.clone() };
     let opened =
         Database::builder().set_cache_size(CACHE_BYTES).set_check_integrity_on_open(true).create_with_backend(file);

@@ -92,6 +92,21 @@ impl Subject {
 }
 
 #[test]
+fn a_store_whose_growth_was_cut_short_opens() {
+    let mut subject = Subject::start();
+    subject.publish(1..=10, "kept");
+    subject.service.end(Signal::SIGKILL);
+    let store = fs::File::options().write(true).open(subject.store()).unwrap();
+    store.set_len(store.metadata().unwrap().len() + 5000).unwrap();
+    subject.service.try_start().unwrap();
+    assert_eq!(subject.try_read("start").unwrap().matches("kept").count(), 10);
+
+    subject.service.end(Signal::SIGKILL);
+    store.set_len(5000).unwrap();
+    subject.refuses_to_start();
+}
+
+#[test]
 fn a_power_cut_loses_what_was_acknowledged_only_if_syncs_do_nothing() {
     for (mode, expected) in [(Mode::Sound, None), (Mode::SyncsLie, Some(Wrong::Lost))] {
         let mut subject = Subject::start();
