@@ -47,7 +47,7 @@ pub fn recovery(input: &[u8]) {
         fs::write(folder.path().join(name), bytes).unwrap();
     }
     let is_intact = |file: usize, bytes: Range<usize>| files[file].1.get(bytes.clone()) == sound[file].1.get(bytes);
-    let note = files[0].1.get(..STAMP_BYTES as usize).filter(|note| note.iter().any(|byte| *byte != 0));
+    let note = Some(&files[0].1).filter(|note| note.len() as u64 >= STAMP_BYTES && note.iter().any(|byte| *byte != 0));
     let is_note_intact = is_intact(0, 0..STAMP_BYTES as usize);
     let Ok(log) = open(folder.path()) else {
         let is_empty = files[1..].iter().all(|(_, bytes)| bytes.is_empty());
