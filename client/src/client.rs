@@ -157,7 +157,7 @@ impl Client {
         let mut deadline = None;
         let mut sent = first.is_some();
         loop {
-            let is_repeated_publish = sent && first.is_none() && matches!(request, Request::Publish { .. });
+            let is_repeated = sent && first.is_none();
             let answer = async {
                 if let Some(mut first) = first.take() {
                     return first.next().await;
@@ -181,8 +181,8 @@ impl Client {
                     }
                     backoff.pause().await;
                 }
-                // Without the right to publish, it cannot learn what became of the earlier try.
-                Err(Error::Refused(refusal)) if is_repeated_publish && refusal.code == RefusalCode::Forbidden => {
+                // Without the right, it cannot learn what became of the earlier try.
+                Err(Error::Refused(refusal)) if is_repeated && refusal.code == RefusalCode::Forbidden => {
                     return Err(Error::Unavailable(refusal));
                 }
                 answer => return answer,

@@ -46,7 +46,12 @@ pub(crate) struct Exchange {
     incoming: mpsc::UnboundedReceiver<Box<Frame<Response>>>,
     /// The broker is told when it is dropped.
     lasting: bool,
-    is_publish: bool,
+}
+
+/// The end of a connection that its task holds. However that task ends, even with its runtime, every exchange is told.
+struct Inside {
+    to_send: mpsc::UnboundedReceiver<Frame<Request>>,
+    routes: Arc<Mutex<Routes>>,
 }
 
 #[derive(Default)]
@@ -66,27 +71,26 @@ impl Connection {
         pulse: Pulse,
         on_failure: impl FnOnce() + Send + 'static,
     ) -> Self {
-        let (outgoing, mut to_send) = mpsc::unbounded_channel();
+        let (outgoing, to_send) = mpsc::unbounded_channel();
         let routes = Arc::<Mutex<Routes>>::default();
-        let shared = routes.clone();
+        let mut inside = Inside { to_send, routes: routes.clone() };
         tokio::spawn(async move {
             let (reader, writer) = tokio::io::split(socket);
             let ended = tokio::select! {
-                ended = read(reader, input, &shared, pulse.silence) => ended,
-                ended = write(writer, &mut to_send, pulse.ping_interval) => ended,
+                ended = read(reader, input, &inside.routes, pulse.silence) => ended,
+                ended = write(writer, &mut inside.to_send, pulse.ping_interval) => ended,
             };
             if let Err(error) = ended {
                 tracing::debug!("the connection to the broker ended: {error}");
                 on_failure();
             }
-            let mut routes = shared.lock();
-            (routes.closed, routes.open) = (true, HashMap::new());
+            drop(inside);
         });
         Self { outgoing, routes, runtime: Handle::current() }
     }
 
     pub(crate) fn is_closed(&self) -> bool {
-        self.routes.lock().closed || self.outgoing.is_closed()
+        self.routes.lock().closed
     }
 
     /// Waits until the connection has ended.
@@ -104,14 +108,13 @@ impl Connection {
                 | Request::Demand { .. }
                 | Request::Durable { command: Command::Pull { .. }, .. }
         );
-        let is_publish = matches!(request, Request::Publish { .. });
         let mut routes = self.routes.lock();
         routes.last_id += 1;
         let id = routes.last_id;
         if !routes.closed && self.outgoing.send(Frame { id, message: request, payload }).is_ok() {
             routes.open.insert(id, route);
         }
-        Exchange { id, connection: self.clone(), incoming, lasting, is_publish }
+        Exchange { id, connection: self.clone(), incoming, lasting }
     }
 
     /// Sends a request and waits for its one response.
@@ -124,8 +127,15 @@ impl Exchange {
     /// The next response. Cancelling the wait loses nothing.
     pub(crate) async fn next(&mut self) -> Result<Frame<Response>, Error> {
         match self.incoming.recv().await.map(|frame| *frame) {
-            // The reason for closing the connection does not say whether a publish was stored.
-            Some(Frame { id: 0, .. }) if self.is_publish => Err(Error::Disconnected),
+            // The reason for closing the connection does not say whether a request was carried out. After a change of
+            // role, another connection may still find out.
+            Some(Frame { id: 0, message: Response::Refused(reason), .. }) if !self.lasting => {
+                Err(if reason.code == RefusalCode::Forbidden {
+                    Error::Disconnected
+                } else {
+                    Error::Unavailable(reason)
+                })
+            }
             Some(Frame { message: Response::Refused(refusal), .. }) => Err(refusal.into()),
             Some(frame) => Ok(frame),
             None => Err(Error::Disconnected),
@@ -143,6 +153,13 @@ impl Exchange {
     /// Sends a message that belongs to this exchange. If the connection has ended, [`Self::next`] tells.
     pub(crate) fn tell(&self, request: Request) {
         let _ = self.connection.outgoing.send(Frame::new(self.id, request));
+    }
+}
+
+impl Drop for Inside {
+    fn drop(&mut self) {
+        let mut routes = self.routes.lock();
+        (routes.closed, routes.open) = (true, HashMap::new());
     }
 }
 

@@ -134,6 +134,17 @@ async fn a_publish_does_not_wait_for_another_callers_runtime() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
+async fn a_request_outlives_the_runtime_that_made_its_connection() {
+    let broker = broker();
+    let (url, still) = (broker.url(), tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap());
+    let client = tokio::task::block_in_place(|| still.block_on(Client::connect(&url))).unwrap();
+    let mut asked = Box::pin(client.types());
+    assert!((&mut asked).now_or_never().is_none());
+    still.shutdown_background();
+    assert_eq!(in_time("another connection answers", asked).await.unwrap().len(), 1);
+}
+
+#[tokio::test(flavor = "multi_thread")]
 async fn a_subscription_that_is_not_read_holds_up_nothing_on_its_connection() {
     let broker = broker();
     let client = Client::connect(&broker.url()).await.unwrap();
