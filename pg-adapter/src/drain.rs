@@ -107,10 +107,11 @@ impl<'a> Drain<'a> {
         let last = tick.first + tick.count - 1;
         let mut sequence = self.place.sequence;
         if sequence < last {
-            let skip = sequence + 1 - tick.first;
             let mut rows = pin!(match batch {
-                Batch::Whole(rows) => stream::iter(rows.into_iter().skip(skip as usize).map(Ok)).left_stream(),
-                Batch::Unread(transactions) => self.outbox.read(tick, transactions, skip).await?.right_stream(),
+                Batch::Whole(rows) => stream::iter(rows.into_iter().map(Ok)).left_stream(),
+                Batch::Unread(transactions) => {
+                    self.outbox.read(tick, transactions, sequence + 1 - tick.first).await?.right_stream()
+                }
             });
             while let Some(row) = rows.try_next().await? {
                 let row = OutboxRow::new(&row)?;

@@ -30,6 +30,19 @@ async fn a_type_is_advertised_while_it_exists() {
 }
 
 #[tokio::test]
+async fn the_adapter_hears_of_an_advertisement_that_is_put_right_by_itself() {
+    let (database, broker) = (watched().await, Broker::start());
+    let (_adapter, client) = (Adapter::start(&database, &broker), client(&broker).await);
+    database.execute("INSERT INTO tidings.notification_types (name, attributes) VALUES ('Quiet', 'n int')").await;
+    until_advertised(&client, &["Quiet", "t"]).await;
+
+    database.execute("ALTER TABLE tidings.notification_types DISABLE TRIGGER USER").await;
+    database.execute("DELETE FROM tidings.notification_types WHERE name = 'Quiet'").await;
+    database.execute("SELECT tidings._advertise('Quiet')").await;
+    until_advertised(&client, &["t"]).await;
+}
+
+#[tokio::test]
 async fn pending_events_keep_the_version_that_they_were_written_with() {
     let (database, broker) = (watched().await, Broker::start());
     database.execute("INSERT INTO t VALUES (1, 'a')").await;
