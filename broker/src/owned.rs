@@ -166,7 +166,7 @@ async fn find<C: Command>(node: &Node, name: &SourceName, reserve: bool) -> Resu
         )),
         [] if view.partial => Err(Refusal::new(
             RefusalCode::Unavailable,
-            format!("cannot tell whether there is a {kind} {shown:?}: its rendezvous do not answer"),
+            format!("cannot tell whether there is a {kind} {shown:?}: {}", node.network.doubt()),
         )),
         [] if reserve => Ok(view.reservation.map_or_else(|| node.folder.name.clone(), |first| first.broker)),
         [] => Err(missing::<C>(name)),

@@ -127,7 +127,7 @@ impl Listings {
                 return Ok(home);
             }
             if view.partial {
-                let detail = format!("cannot tell whether source {source} has a home: its rendezvous do not answer");
+                let detail = format!("cannot tell whether source {source} has a home: {}", node.network.doubt());
                 return Err(Refusal::new(RefusalCode::Unavailable, detail));
             }
         }

@@ -57,8 +57,26 @@ impl Network {
     /// `reserve` is left at the rendezvous unless a reservation is there, and the view has the one that stands. It
     /// lasts until its broker registers under the key, or for 5 seconds.
     pub(crate) async fn lookup(&self, key: Key, reserve: Option<Json>) -> View {
+        let was_stranger = self.is_stranger();
         let found = self.errand(|overlay, now| overlay.lookup(now, key, reserve));
-        found.await.unwrap_or_else(|_| View { partial: true, ..View::default() })
+        let mut view = found.await.unwrap_or_else(|_| View { partial: true, ..View::default() });
+        view.partial |= was_stranger || self.is_stranger();
+        view
+    }
+
+    /// Why a lookup of a name was partial.
+    pub(crate) fn doubt(&self) -> &'static str {
+        if self.is_stranger() {
+            "this broker has not reached the network of its --join; start one of those brokers, or this one without the flag"
+        } else {
+            "its rendezvous do not answer"
+        }
+    }
+
+    /// Whether it is to join a network of which it knows nothing, so that every name would look free to it.
+    fn is_stranger(&self) -> bool {
+        let state = self.state.lock();
+        !state.is_acquainted && !state.joins.is_empty() && state.overlay.ring().members().len() == 1
     }
 
     /// Watches `key` until the result is dropped. Watches of one key share their traffic.

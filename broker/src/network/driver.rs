@@ -174,8 +174,10 @@ async fn remember(node: Arc<Node>) {
     loop {
         let stopping = node.stopping.is_cancelled();
         let (run, mut brokers, directory) = {
-            let overlay = &node.network.state.lock().overlay;
-            (overlay.identity().run(), overlay.brokers(), overlay.kept())
+            let mut state = node.network.state.lock();
+            let kept = state.overlay.kept();
+            state.is_acquainted |= !kept.is_empty();
+            (state.overlay.identity().run(), state.overlay.brokers(), kept)
         };
         brokers.retain(|broker| broker.name != node.network.name);
         brokers.sort_by_key(|broker| broker.state != BrokerState::Alive);

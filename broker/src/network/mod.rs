@@ -64,6 +64,8 @@ struct State {
     watches: HashMap<Key, Watched>,
     /// The URLs that the user named, each with the last failure that was logged.
     joins: HashMap<Arc<str>, String>,
+    /// Its part of the directory has had another broker's value in this run.
+    is_acquainted: bool,
     /// When the driver will next tick by itself.
     alarm: Option<Instant>,
 }
@@ -96,6 +98,7 @@ impl Network {
                 errands: HashMap::new(),
                 watches: HashMap::new(),
                 joins: HashMap::new(),
+                is_acquainted: !memory.directory().is_empty(),
                 alarm: None,
             })),
             wake: Notify::new(),

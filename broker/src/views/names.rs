@@ -69,7 +69,7 @@ pub(super) async fn check_acyclic(node: &Arc<Node>, name: &SourceName, types: &[
         }
         let found = node.network.lookup(Key::new(INPUTS, &type_name), None).await;
         if found.partial {
-            let detail = format!("cannot tell whether {type_name} is a view of {name}: its rendezvous do not answer");
+            let detail = format!("cannot tell whether {type_name} is a view of {name}: {}", node.network.doubt());
             return Err(Refusal::new(RefusalCode::Unavailable, detail));
         }
         let further = found.parse::<Vec<String>>().flat_map(|(_, types)| types).chain(own_inputs(node, &type_name));

@@ -100,16 +100,40 @@ fn a_named_source_waits_for_its_home_while_anonymous_publishes_go_on() {
 }
 
 #[test]
+fn a_broker_takes_no_name_until_it_has_met_its_network() {
+    let mut home = Broker::start_with(&["--name", "home"]);
+    advertise(&home);
+    as_roof(&home, json!({"n": 1})).send().expect_status(200);
+    home.kill();
+    let new = Broker::start_with(&["--name", "early", "--join", &home.url()]);
+    advertise(&new);
+    let queue = || http::put(format!("{}/v1/subscriptions/q", new.url())).json(&json!({"type": "T"}));
+    for request in [as_roof(&new, json!({"n": 2})), queue()] {
+        let refusal = request.send().expect_status(503).json();
+        assert!(refusal["detail"].as_str().unwrap().contains("has not reached the network"), "{refusal}");
+    }
+    publish(&new, "T", json!({"n": 0})).send().expect_status(200);
+
+    home.restart();
+    eventually_blocking("the source is known", || new.tidings(&["sources"]).run().stdout.contains("roof"));
+    assert_eq!(as_roof(&new, json!({"n": 2})).send().expect_status(200).json()["first"], 2);
+
+    // Having met it, the broker goes on alone.
+    let noted =
+        || std::fs::read_to_string(new.data_folder().join("network.json")).is_ok_and(|text| text.contains("roof"));
+    eventually_blocking("the directory is noted", noted);
+    home.kill();
+    eventually_blocking("a name is free", || queue().send().status == 201);
+}
+
+#[test]
 fn a_clash_is_reported_and_its_loser_forwards() {
-    let mut a = Broker::start_with(&["--name", "a"]);
-    advertise(&a);
+    let [a, mut b] = ["a", "b"].map(|name| Broker::start_with(&["--name", name]));
+    [&a, &b].into_iter().for_each(advertise);
     as_roof(&a, json!([{"n": 1}, {"n": 2}])).send().expect_status(200);
-    a.kill();
-    let mut b = Broker::start_with(&["--name", "b", "--join", &a.url()]);
-    advertise(&b);
     as_roof(&b, json!({"n": 1})).send().expect_status(200);
 
-    a.restart();
+    let _between = Broker::start_with(&["--join", &a.url(), "--join", &b.url()]);
     b.process().wait_for_stderr("source roof clashes");
     assert_eq!(as_roof(&b, json!({"n": 3})).send().expect_status(200).json()["first"], 3);
     eventually_blocking("the clash is listed", || a.tidings(&["sources"]).run().stdout.contains("b (clash)"));
