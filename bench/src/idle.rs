@@ -137,11 +137,13 @@ impl Setup {
     }
 
     async fn rest(&mut self, settling: Duration, quiet: Duration) -> Result<Figures> {
+        // The first use of a query may prune the catalog's pages, which writes WAL.
+        self.sessions().await?;
+        self.wal_bytes().await?;
         sleep(settling).await;
         let broker = self.broker.as_mut().map(|broker| broker.process().pid());
         let adapter = self.adapter.as_mut().map(|adapter| adapter.process().pid());
-        let sessions = rows(&self.writer, "SELECT pid FROM pg_stat_activity").await;
-        let mut postgres = sessions.iter().map(|pid| pid.parse()).collect::<Result<Vec<u32>, _>>()?;
+        let mut postgres = self.sessions().await?;
         postgres.push(self.database.server().pid().context("PostgreSQL is not running")?);
         let tidings = Vec::from_iter(broker.into_iter().chain(adapter));
         let used = |pids: &[u32]| pids.iter().map(|pid| usage::processor_time(*pid)).sum::<Result<Duration>>();
@@ -158,6 +160,11 @@ impl Setup {
             wal_bytes: self.wal_bytes().await? - wal,
             waking: self.ping(2).await?,
         })
+    }
+
+    async fn sessions(&self) -> Result<Vec<u32>> {
+        let pids = rows(&self.writer, "SELECT pid FROM pg_stat_activity").await;
+        Ok(pids.iter().map(|pid| pid.parse()).collect::<Result<_, _>>()?)
     }
 
     async fn wal_bytes(&self) -> Result<f64> {
