@@ -67,14 +67,15 @@ impl Network {
     /// Why a lookup of a name was partial.
     pub(crate) fn doubt(&self) -> &'static str {
         if self.is_stranger() {
-            "this broker has not reached the network of its --join; start one of those brokers, or this one without the flag"
+            "this broker has not reached any broker of its --join or TIDINGS_JOIN; start one of them, or drop that \
+             setting if they are gone for good"
         } else {
             "its rendezvous do not answer"
         }
     }
 
     /// Whether it is to join a network of which it knows nothing, so that every name would look free to it.
-    fn is_stranger(&self) -> bool {
+    pub(super) fn is_stranger(&self) -> bool {
         let state = self.state.lock();
         !state.is_acquainted && !state.joins.is_empty() && state.overlay.ring().members().len() == 1
     }

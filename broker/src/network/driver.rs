@@ -140,7 +140,8 @@ async fn run(node: Arc<Node>) {
         };
         if serve_by.take_if(|by| found || *by <= Instant::now()).is_some() {
             if !found {
-                tracing::warn!("no other broker has answered yet; serving alone until one does");
+                let but = if network.is_stranger() { ", and taking no new names," } else { "" };
+                tracing::warn!("no other broker has answered yet; serving alone{but} until one does");
             }
             network.phase.send_if_modified(|phase| {
                 let starting = *phase == Phase::Starting;

@@ -67,7 +67,7 @@ pub(super) async fn search(
     };
     let (mut found, deadline) = (Findings::default(), Instant::now() + SEARCHING);
     if node.network.lookup(Key::new(listings::TYPE, type_name), None).await.partial {
-        found.doubt("the type's rendezvous do not answer, so it may have sources that were not searched".into());
+        found.doubt(format!("the type may have sources that were not searched: {}", node.network.doubt()));
     }
     let mut steps = delivery::open(node, request(Start::Time(since))).await?;
     while !found.is_cut && !found.is_unfinished {

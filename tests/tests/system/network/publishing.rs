@@ -110,7 +110,7 @@ fn a_broker_takes_no_name_until_it_has_met_its_network() {
     let queue = || http::put(format!("{}/v1/subscriptions/q", new.url())).json(&json!({"type": "T"}));
     for request in [as_roof(&new, json!({"n": 2})), queue()] {
         let refusal = request.send().expect_status(503).json();
-        assert!(refusal["detail"].as_str().unwrap().contains("has not reached the network"), "{refusal}");
+        assert!(refusal["detail"].as_str().unwrap().contains("has not reached any broker"), "{refusal}");
     }
     publish(&new, "T", json!({"n": 0})).send().expect_status(200);
 
