@@ -77,7 +77,7 @@ impl Network {
     /// Whether it is to join a network of which it knows nothing, so that every name would look free to it.
     pub(super) fn is_stranger(&self) -> bool {
         let state = self.state.lock();
-        !state.is_acquainted && !state.joins.is_empty() && state.overlay.ring().members().len() == 1
+        !state.is_acquainted && !state.joins.is_empty() && self.is_alone()
     }
 
     /// Watches `key` until the result is dropped. Watches of one key share their traffic.
